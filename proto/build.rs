@@ -1,0 +1,22 @@
+//! Compiles the `.proto` files with protox, so that building needs no `protoc`.
+
+use std::{env, error::Error, fs, path::PathBuf};
+
+fn main() -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-changed=belfry");
+    let mut compiler = protox::Compiler::new(["."])?;
+    // Source info carries the comments that `grpcurl describe` prints.
+    compiler.include_source_info(true).include_imports(true);
+    compiler.open_files(["belfry/v1/scheduler.proto", "belfry/v1/workers.proto"])?;
+
+    let out_dir = PathBuf::from(env::var("OUT_DIR")?);
+    fs::write(out_dir.join("descriptors.bin"), compiler.encode_file_descriptor_set())?;
+
+    let grpc = env::var_os("CARGO_FEATURE_GRPC").is_some();
+    tonic_prost_build::configure()
+        .build_client(grpc)
+        .build_server(grpc)
+        .bytes(".belfry.v1.Payload.binary")
+        .compile_fds(compiler.file_descriptor_set())?;
+    Ok(())
+}

@@ -1,0 +1,3 @@
+//! The `belfry` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Belfry's scheduling state machine.

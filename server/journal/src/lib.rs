@@ -1,0 +1,1 @@
+//! Belfry's event log, checkpoints, retention and run history.

@@ -1,0 +1,1 @@
+//! A Belfry server: the engine's driver and the gRPC services.

@@ -1,0 +1,1 @@
+//! Belfry's job files and command worker.

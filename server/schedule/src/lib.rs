@@ -1,0 +1,1 @@
+//! When a Belfry trigger fires next.

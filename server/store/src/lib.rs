@@ -1,0 +1,1 @@
+//! Belfry's durable key-value interface and its sled implementation.
