@@ -1,1 +1,75 @@
 //! Belfry's durable key-value interface and its sled implementation.
+//!
+//! ```
+//! use belfry_store::{Batch, SledStore, Store};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! let store = SledStore::open(folder.path())?;
+//! let epoch = store.acquire("default")?;
+//!
+//! let mut batch = Batch::default();
+//! batch.put(b"key".to_vec(), b"value".to_vec());
+//! store.commit("default", epoch, batch)?;
+//!
+//! assert_eq!(store.get("default", b"key")?, Some(b"value".to_vec()));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod batch;
+mod embedded;
+mod error;
+mod limits;
+#[cfg(feature = "testing")]
+mod memory;
+
+use std::ops::Range;
+
+pub use batch::Batch;
+pub use embedded::SledStore;
+pub use error::StoreError;
+pub use limits::{BATCH_FULL_BYTES, BATCH_FULL_KEYS, MAX_KEY_BYTES, MAX_NAMESPACE_BYTES};
+#[cfg(feature = "testing")]
+pub use memory::{Failure, MemoryStore};
+
+/// One owner's tenure of a namespace. Only the latest may commit.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Epoch(pub u64);
+
+/// A key and its value.
+pub type Entry = (Vec<u8>, Vec<u8>);
+
+/// An ordered map of bytes to bytes for each namespace. Every call blocks, and may come from any thread.
+///
+/// Each read sees one moment between two commits, and nothing that is not yet durable.
+pub trait Store: Send + Sync + 'static {
+    /// Durably raises the namespace's epoch, so that no commit under an older one can land.
+    ///
+    /// This is also the way back after a failed commit: until then, every other call may fail.
+    fn acquire(&self, namespace: &str) -> Result<Epoch, StoreError>;
+
+    /// Applies all of the batch or none of it. It is on disk when this returns `Ok`.
+    ///
+    /// After [`StoreError::Deposed`] or [`StoreError::TooLong`] nothing has changed. After any other
+    /// error the batch may have landed or not: call [`acquire`](Store::acquire), then read.
+    fn commit(&self, namespace: &str, epoch: Epoch, batch: Batch) -> Result<(), StoreError>;
+
+    /// The key's value, if it has one.
+    fn get(&self, namespace: &str, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError>;
+
+    /// Entries with `start <= key < end`, ascending. Stops after the entry that brings the values to
+    /// `max_bytes` or more, so it returns at least one if there is any.
+    fn scan(
+        &self,
+        namespace: &str,
+        range: Range<&[u8]>,
+        max_bytes: usize,
+    ) -> Result<Vec<Entry>, StoreError>;
+
+    /// The first `limit` keys in the range, without reading values.
+    fn keys(
+        &self,
+        namespace: &str,
+        range: Range<&[u8]>,
+        limit: usize,
+    ) -> Result<Vec<Vec<u8>>, StoreError>;
+}

@@ -1,0 +1,216 @@
+//! One opening of sled: recovery, commits, and reads beside them.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use parking_lot::{Mutex, MutexGuard};
+
+use super::fault::{Fault, contain};
+use super::folder::{Folder, sync_all_in};
+use super::layout::{Head, PIECE_BYTES, SEGMENT_BYTES, Space, TALLY_KEY, Tally, take};
+use super::mark::Mark;
+use super::snapshot::{Snapshot, reclaim};
+use super::sync::syncs;
+use crate::batch::Changes;
+use crate::{Epoch, StoreError};
+
+/// Reads are mostly of what was just written, and the system's cache holds the rest.
+const CACHE_BYTES: u64 = 32 * 1024 * 1024;
+
+pub(super) struct Database {
+    sled: sled::Db,
+    /// Held from a commit's epoch check until it is durable. sled would not overlap two commits anyway.
+    writer: Mutex<Writer>,
+    /// The version that is on disk. Readers skip later values.
+    durable: AtomicU64,
+    /// The latest version to delete or replace a value, set before it does so.
+    last_removal: AtomicU64,
+    failed: AtomicBool,
+}
+
+struct Writer {
+    tally: Tally,
+    mark: Mark,
+    /// The epochs that have been looked up so far.
+    epochs: HashMap<String, Epoch>,
+}
+
+impl Database {
+    /// Makes an empty database in `directory`.
+    pub(super) fn create(directory: &Path) -> Result<(), Fault> {
+        let sled = open_sled(directory)?;
+        sled.insert(TALLY_KEY, Tally::default().encode())?;
+        sled.flush()?;
+        Ok(())
+    }
+
+    /// Recovers the folder's database, and proves that it is whole and that its writes are durable.
+    pub(super) fn open(folder: &Folder) -> Result<Database, Fault> {
+        folder.prepare_sled(reclaim)?;
+        let sled = open_sled(&folder.sled())?;
+        sync_all_in(&folder.sled())?;
+        let mark = folder.mark()?;
+        let tally = verify(&sled, mark.read()?)?;
+
+        let database = Database {
+            sled,
+            writer: Mutex::new(Writer { tally, mark, epochs: HashMap::new() }),
+            durable: AtomicU64::new(tally.version),
+            last_removal: AtomicU64::new(0),
+            failed: AtomicBool::new(false),
+        };
+        if !syncs(|| database.write(&mut *database.writer()?, []))? {
+            return Err(StoreError::NotDurable.into());
+        }
+        Ok(database)
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        self.failed.load(SeqCst)
+    }
+
+    pub(super) fn acquire(&self, space: &Space) -> Result<Epoch, Fault> {
+        let mut writer = self.writer()?;
+        let epoch = Epoch(self.epoch(&mut writer, space)?.map_or(1, |last| last.0 + 1));
+        self.write(&mut writer, [(space.epoch_key(), Some(&epoch.0.to_be_bytes()[..]))])?;
+        writer.epochs.insert(space.name().to_owned(), epoch);
+        Ok(epoch)
+    }
+
+    pub(super) fn commit(
+        &self,
+        space: &Space,
+        epoch: Epoch,
+        changes: &Changes,
+    ) -> Result<(), Fault> {
+        let mut writer = self.writer()?;
+        if self.epoch(&mut writer, space)? != Some(epoch) {
+            return Err(StoreError::Deposed.into());
+        }
+        if !changes.is_empty() {
+            self.write(
+                &mut writer,
+                changes.iter().map(|(key, value)| (space.key(key), value.as_deref())),
+            )?;
+        }
+        drop(writer);
+        reclaim();
+        Ok(())
+    }
+
+    /// Reads the latest durable state. It holds up no commit, unless a removal gets in its way: then it reads
+    /// again between two commits.
+    pub(super) fn read<T>(&self, read: impl Fn(&Snapshot) -> Result<T, Fault>) -> Result<T, Fault> {
+        self.check_open()?;
+        let snapshot = self.snapshot();
+        let mut result = read(&snapshot);
+        if self.last_removal.load(SeqCst) > snapshot.version {
+            let _no_commits = self.writer()?;
+            result = read(&self.snapshot());
+        }
+        reclaim();
+        result
+    }
+
+    fn snapshot(&self) -> Snapshot<'_> {
+        Snapshot { tree: &self.sled, version: self.durable.load(SeqCst) }
+    }
+
+    fn check_open(&self) -> Result<(), StoreError> {
+        if self.has_failed() { Err(StoreError::Closed) } else { Ok(()) }
+    }
+
+    fn writer(&self) -> Result<MutexGuard<'_, Writer>, StoreError> {
+        let writer = self.writer.lock();
+        self.check_open().map(|()| writer)
+    }
+
+    fn epoch(&self, writer: &mut Writer, space: &Space) -> Result<Option<Epoch>, Fault> {
+        if let Some(epoch) = writer.epochs.get(space.name()) {
+            return Ok(Some(*epoch));
+        }
+        let stored = self.or_fail(|| self.snapshot().get(&space.epoch_key()))?;
+        stored.map(|bytes| Ok(Epoch(u64::from_be_bytes(take(&mut &bytes[..])?)))).transpose()
+    }
+
+    /// Durably applies changes to distinct keys, as one sled batch with one flush.
+    fn write<'a>(
+        &self,
+        writer: &mut Writer,
+        changes: impl IntoIterator<Item = (Vec<u8>, Option<&'a [u8]>)>,
+    ) -> Result<(), Fault> {
+        self.or_fail(|| {
+            let mut batch = sled::Batch::default();
+            for (key, value) in changes {
+                self.stage(&mut batch, &mut writer.tally, key, value)?;
+            }
+            // The tally always changes, so that even a write of nothing goes to the disk.
+            writer.tally.version += 1;
+            batch.insert(TALLY_KEY, writer.tally.encode());
+            self.sled.apply_batch(batch)?;
+            self.sled.flush()?;
+            self.durable.store(writer.tally.version, SeqCst);
+            Ok(writer.mark.write(writer.tally.version)?)
+        })
+    }
+
+    fn stage(
+        &self,
+        batch: &mut sled::Batch,
+        tally: &mut Tally,
+        key: Vec<u8>,
+        value: Option<&[u8]>,
+    ) -> Result<(), Fault> {
+        tally.version += 1;
+        if let Some(record) = self.sled.get(&key)? {
+            let (old, _) = Head::decode(&record)?;
+            old.piece_keys().for_each(|piece_key| batch.remove(piece_key));
+            tally.remove(old);
+            self.last_removal.store(tally.version, SeqCst);
+        }
+        let Some(value) = value else {
+            batch.remove(key);
+            return Ok(());
+        };
+        let head = Head::new(tally.version, &key, value);
+        for (piece_key, piece) in head.piece_keys().zip(value.chunks(PIECE_BYTES)) {
+            batch.insert(piece_key, piece);
+        }
+        batch.insert(key, head.encode(value));
+        tally.add(head);
+        Ok(())
+    }
+
+    /// Runs a step of a write. If it goes wrong in any way, this opening of sled is not used again.
+    fn or_fail<T>(&self, step: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
+        contain(step).inspect_err(|_| self.failed.store(true, SeqCst))
+    }
+}
+
+/// sled's background flusher stays on, since it also cleans segments.
+fn open_sled(directory: &Path) -> sled::Result<sled::Db> {
+    sled::Config::new()
+        .path(directory)
+        .cache_capacity(CACHE_BYTES)
+        .segment_size(SEGMENT_BYTES)
+        .open()
+}
+
+/// Checks that sled recovered all that was committed, since it drops what it cannot read without a word (guard 5).
+fn verify(tree: &sled::Tree, marked_version: u64) -> Result<Tally, Fault> {
+    let record =
+        tree.get(TALLY_KEY)?.ok_or_else(|| Fault::damaged("`sled/db` has lost its contents"))?;
+    let tally = Tally::decode(&record)?;
+    if tally.version < marked_version {
+        let found = tally.version;
+        return Err(Fault::damaged(format!(
+            "it reached change {marked_version}, but now ends at change {found}"
+        )));
+    }
+    if (Snapshot { tree, version: tally.version }).tally()? != tally {
+        return Err(Fault::damaged("its values do not add up to what was committed"));
+    }
+    Ok(tally)
+}
