@@ -1,4 +1,4 @@
-//! One opening of sled: recovery, commits, and reads beside them.
+//! One opening of sled: its commits, and reads beside them.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -9,10 +9,13 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::fault::{Fault, contain};
 use super::folder::{Folder, sync_all_in};
-use super::layout::{Head, PIECE_BYTES, SEGMENT_BYTES, Space, TALLY_KEY, Tally, take};
+use super::layout::{SEGMENT_BYTES, Space, TALLY_KEY, Tally, spacer_keys, take};
 use super::mark::Mark;
+use super::plan::Plan;
+use super::recovery::recover;
 use super::snapshot::{Snapshot, reclaim};
 use super::sync::syncs;
+use super::waker::Waker;
 use crate::batch::Changes;
 use crate::{Epoch, StoreError};
 
@@ -21,11 +24,12 @@ const CACHE_BYTES: u64 = 32 * 1024 * 1024;
 
 pub(super) struct Database {
     sled: sled::Db,
-    /// Held from a commit's epoch check until it is durable. sled would not overlap two commits anyway.
+    _waker: Waker,
+    /// Held from a commit's epoch check until it is durable.
     writer: Mutex<Writer>,
     /// The version that is on disk. Readers skip later values.
     durable: AtomicU64,
-    /// The latest version to delete or replace a value, set before it does so.
+    /// A version within the latest commit to delete or replace a value, set before it does so.
     last_removal: AtomicU64,
     failed: AtomicBool,
 }
@@ -40,7 +44,10 @@ struct Writer {
 impl Database {
     /// Makes an empty database in `directory`.
     pub(super) fn create(directory: &Path) -> Result<(), Fault> {
-        let sled = open_sled(directory)?;
+        let sled = config(directory).open()?;
+        for key in spacer_keys() {
+            sled.insert(key, &[])?;
+        }
         sled.insert(TALLY_KEY, Tally::default().encode())?;
         sled.flush()?;
         Ok(())
@@ -49,13 +56,16 @@ impl Database {
     /// Recovers the folder's database, and proves that it is whole and that its writes are durable.
     pub(super) fn open(folder: &Folder) -> Result<Database, Fault> {
         folder.prepare_sled(reclaim)?;
-        let sled = open_sled(&folder.sled())?;
+        let config = config(&folder.sled());
+        let sled = config.open()?;
+        let waker = Waker::start(config, sled.clone())?;
         sync_all_in(&folder.sled())?;
         let mark = folder.mark()?;
-        let tally = verify(&sled, mark.read()?)?;
+        let tally = recover(&sled, mark.read()?)?;
 
         let database = Database {
             sled,
+            _waker: waker,
             writer: Mutex::new(Writer { tally, mark, epochs: HashMap::new() }),
             durable: AtomicU64::new(tally.version),
             last_removal: AtomicU64::new(0),
@@ -135,52 +145,25 @@ impl Database {
         stored.map(|bytes| Ok(Epoch(u64::from_be_bytes(take(&mut &bytes[..])?)))).transpose()
     }
 
-    /// Durably applies changes to distinct keys, as one sled batch with one flush.
+    /// Durably applies changes to distinct keys, all at once and with one flush.
     fn write<'a>(
         &self,
         writer: &mut Writer,
         changes: impl IntoIterator<Item = (Vec<u8>, Option<&'a [u8]>)>,
     ) -> Result<(), Fault> {
         self.or_fail(|| {
-            let mut batch = sled::Batch::default();
+            let mut plan = Plan::after(writer.tally);
             for (key, value) in changes {
-                self.stage(&mut batch, &mut writer.tally, key, value)?;
+                plan.change(&self.sled, key, value)?;
             }
-            // The tally always changes, so that even a write of nothing goes to the disk.
-            writer.tally.version += 1;
-            batch.insert(TALLY_KEY, writer.tally.encode());
-            self.sled.apply_batch(batch)?;
+            if plan.removes() {
+                self.last_removal.store(writer.tally.version + 1, SeqCst);
+            }
+            writer.tally = plan.apply(&self.sled)?;
             self.sled.flush()?;
             self.durable.store(writer.tally.version, SeqCst);
             Ok(writer.mark.write(writer.tally.version)?)
         })
-    }
-
-    fn stage(
-        &self,
-        batch: &mut sled::Batch,
-        tally: &mut Tally,
-        key: Vec<u8>,
-        value: Option<&[u8]>,
-    ) -> Result<(), Fault> {
-        tally.version += 1;
-        if let Some(record) = self.sled.get(&key)? {
-            let (old, _) = Head::decode(&record)?;
-            old.piece_keys().for_each(|piece_key| batch.remove(piece_key));
-            tally.remove(old);
-            self.last_removal.store(tally.version, SeqCst);
-        }
-        let Some(value) = value else {
-            batch.remove(key);
-            return Ok(());
-        };
-        let head = Head::new(tally.version, &key, value);
-        for (piece_key, piece) in head.piece_keys().zip(value.chunks(PIECE_BYTES)) {
-            batch.insert(piece_key, piece);
-        }
-        batch.insert(key, head.encode(value));
-        tally.add(head);
-        Ok(())
     }
 
     /// Runs a step of a write. If it goes wrong in any way, this opening of sled is not used again.
@@ -190,27 +173,6 @@ impl Database {
 }
 
 /// sled's background flusher stays on, since it also cleans segments.
-fn open_sled(directory: &Path) -> sled::Result<sled::Db> {
-    sled::Config::new()
-        .path(directory)
-        .cache_capacity(CACHE_BYTES)
-        .segment_size(SEGMENT_BYTES)
-        .open()
-}
-
-/// Checks that sled recovered all that was committed, since it drops what it cannot read without a word (guard 5).
-fn verify(tree: &sled::Tree, marked_version: u64) -> Result<Tally, Fault> {
-    let record =
-        tree.get(TALLY_KEY)?.ok_or_else(|| Fault::damaged("`sled/db` has lost its contents"))?;
-    let tally = Tally::decode(&record)?;
-    if tally.version < marked_version {
-        let found = tally.version;
-        return Err(Fault::damaged(format!(
-            "it reached change {marked_version}, but now ends at change {found}"
-        )));
-    }
-    if (Snapshot { tree, version: tally.version }).tally()? != tally {
-        return Err(Fault::damaged("its values do not add up to what was committed"));
-    }
-    Ok(tally)
+fn config(directory: &Path) -> sled::Config {
+    sled::Config::new().path(directory).cache_capacity(CACHE_BYTES).segment_size(SEGMENT_BYTES)
 }

@@ -3,6 +3,7 @@
 //! | sled key | sled value |
 //! |---|---|
 //! | `c` | the [`Tally`] |
+//! | `d`, index | nothing: see [`spacer_keys`] |
 //! | `e`, namespace | a [`Head`] that holds the namespace's epoch |
 //! | `k`, namespace, key | a [`Head`], with the value if it is one piece |
 //! | `p`, version, index | a piece of a longer value |
@@ -31,6 +32,21 @@ const _: () = {
 };
 
 const HEAD_BYTES: usize = 20;
+
+/// Enough empty entries to give the tally a tree node of its own. sled rewrites a whole node after every ten
+/// changes to it, which would otherwise copy up to 16 unrelated values each time.
+pub(super) fn spacer_keys() -> impl Iterator<Item = [u8; 2]> {
+    (0..17).map(|index| [b'd', index])
+}
+
+/// The keys of all pieces written after `version`.
+pub(super) fn pieces_after(version: u64) -> Range<Vec<u8>> {
+    piece_key(version + 1, 0)..b"q".to_vec()
+}
+
+fn piece_key(version: u64, index: u32) -> Vec<u8> {
+    [&b"p"[..], &version.to_be_bytes(), &index.to_be_bytes()].concat()
+}
 
 /// One namespace's part of the tree.
 pub(super) struct Space<'a>(&'a str);
@@ -83,9 +99,7 @@ impl Head {
     /// The keys of the value's pieces, in order. There are none if it is stored with its head.
     pub(super) fn piece_keys(self) -> impl Iterator<Item = Vec<u8>> {
         let pieces = if self.is_split() { self.length.div_ceil(PIECE_BYTES) } else { 0 };
-        (0..pieces as u32).map(move |index| {
-            [&b"p"[..], &self.version.to_be_bytes(), &index.to_be_bytes()].concat()
-        })
+        (0..pieces as u32).map(move |index| piece_key(self.version, index))
     }
 
     pub(super) fn encode(self, value: &[u8]) -> Vec<u8> {
@@ -112,7 +126,7 @@ impl Head {
     }
 }
 
-/// What the tree should hold, rewritten by every commit (guard 5).
+/// What the tree should hold, rewritten at the end of every commit (guard 5).
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Tally {
     /// How many changes there have ever been.

@@ -5,8 +5,11 @@ mod fault;
 mod folder;
 mod layout;
 mod mark;
+mod plan;
+mod recovery;
 mod snapshot;
 mod sync;
+mod waker;
 
 use std::ops::Range;
 use std::path::Path;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use sled::IVec;
 
 use super::fault::Fault;
-use super::layout::{ALL_HEADS, Head, Space, Tally};
+use super::layout::{Head, Space};
 use crate::Entry;
 use crate::limits::take_bytes;
 
@@ -47,17 +47,6 @@ impl Snapshot<'_> {
         self.records(space, range).take(limit).map(|found| Ok(space.strip(&found?.0))).collect()
     }
 
-    /// Reads and checks every value, and adds up what is there.
-    pub(super) fn tally(&self) -> Result<Tally, Fault> {
-        let mut tally = Tally::empty_at(self.version);
-        for found in reclaiming(self.tree.range(ALL_HEADS)) {
-            let (key, record) = found?;
-            self.value(&key, &record)?;
-            tally.add(Head::decode(&record)?.0);
-        }
-        Ok(tally)
-    }
-
     fn records(
         &self,
         space: &Space,
@@ -72,7 +61,8 @@ impl Snapshot<'_> {
         Head::decode(record).map_or(true, |(head, _)| head.version <= self.version)
     }
 
-    fn value(&self, key: &[u8], record: &[u8]) -> Result<Vec<u8>, Fault> {
+    /// The value whose head is `record`.
+    pub(super) fn value(&self, key: &[u8], record: &[u8]) -> Result<Vec<u8>, Fault> {
         let (head, inline) = Head::decode(record)?;
         let mut value = inline.to_vec();
         for piece_key in reclaiming(head.piece_keys()) {
@@ -99,7 +89,7 @@ pub(super) fn reclaim() {
 }
 
 /// Reclaims now and then during a long read.
-fn reclaiming<T>(items: impl Iterator<Item = T>) -> impl Iterator<Item = T> {
+pub(super) fn reclaiming<T>(items: impl Iterator<Item = T>) -> impl Iterator<Item = T> {
     items.zip(1_u64..).map(|(item, count)| {
         if count % 128 == 0 {
             reclaim();

@@ -23,21 +23,22 @@ mod linux {
     use std::ffi::{c_int, c_uint};
     use std::sync::atomic::{AtomicU64, Ordering};
 
-    static CALLS: AtomicU64 = AtomicU64::new(0);
+    pub(super) static CALLS: AtomicU64 = AtomicU64::new(0);
 
     // SAFETY: the signature is that of the C library's function, and this does all that it promises and more.
     #[unsafe(no_mangle)]
     extern "C" fn sync_file_range(fd: c_int, _offset: i64, _bytes: i64, _flags: c_uint) -> c_int {
         CALLS.fetch_add(1, Ordering::SeqCst);
-        loop {
-            // SAFETY: `fdatasync` touches no memory, and reports a bad descriptor as an error.
-            let result = unsafe { libc::fdatasync(fd) };
-            if result == 0
-                || std::io::Error::last_os_error().kind() != std::io::ErrorKind::Interrupted
-            {
-                return result;
-            }
+        #[cfg(test)]
+        let fd = if super::tests::fails_now() { -1 } else { fd };
+        // SAFETY: `fdatasync` touches no memory, and reports a bad descriptor as an error.
+        let result = unsafe { libc::fdatasync(fd) };
+        if result != 0 {
+            // Linux keeps pages that it failed to write, and recovery must see only what the disk has.
+            // SAFETY: as above; and this leaves `errno` alone.
+            unsafe { libc::posix_fadvise(fd, 0, 0, libc::POSIX_FADV_DONTNEED) };
         }
+        result
     }
 
     /// Whether `flush`, which must write through sled, synced to the device.
@@ -47,3 +48,6 @@ mod linux {
         Ok(CALLS.load(Ordering::SeqCst) > before)
     }
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests;

@@ -1,0 +1,77 @@
+//! These count and fail the whole process's syncs, so they take turns, and no other test here opens sled.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::linux::CALLS;
+use super::syncs;
+use crate::{Batch, SledStore, Store, StoreError};
+
+static TURN: Mutex<()> = Mutex::new(());
+static SYNCS_UNTIL_FAILURE: AtomicU64 = AtomicU64::new(0);
+
+pub(super) fn fails_now() -> bool {
+    let fails =
+        SYNCS_UNTIL_FAILURE.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)) == Ok(1);
+    if fails {
+        // Slowly, as disks do, so that the commit is already waiting.
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    fails
+}
+
+fn put(key: &[u8], value: Vec<u8>) -> Batch {
+    let mut batch = Batch::default();
+    batch.put(key.to_vec(), value);
+    batch
+}
+
+#[test]
+fn a_commit_that_adds_makes_one_device_sync() {
+    let _turn = TURN.lock();
+    let folder = tempfile::tempdir().unwrap();
+    let store = SledStore::open(folder.path()).unwrap();
+    let epoch = store.acquire("n").unwrap();
+
+    let syncs_per_commit = (0..100_u8).map(|key| {
+        let before = CALLS.load(SeqCst);
+        store.commit("n", epoch, put(&[key], vec![key; 10_000])).unwrap();
+        CALLS.load(SeqCst) - before
+    });
+    let mut counts: Vec<u64> = syncs_per_commit.collect();
+    counts.sort_unstable();
+    // The end of a segment, or sled's background flusher, adds one now and then.
+    assert_eq!((counts[0], counts[50]), (1, 1), "{counts:?}");
+}
+
+#[test]
+fn a_flush_that_bypasses_the_override_fails_the_proof() {
+    let _turn = TURN.lock();
+    assert!(!syncs(|| tempfile::tempfile()?.sync_all()).unwrap());
+}
+
+#[test]
+fn a_failed_sync_fails_the_commit_until_acquire_reopens() {
+    let _turn = TURN.lock();
+    let folder = tempfile::tempdir().unwrap();
+    let store = SledStore::open(folder.path()).unwrap();
+
+    // Replacing a value takes two syncs, and sled handles the failure of each differently.
+    for nth in [1, 2, 1, 2] {
+        let epoch = store.acquire("n").unwrap();
+        store.commit("n", epoch, put(b"key", vec![1; 10_000])).unwrap();
+
+        SYNCS_UNTIL_FAILURE.store(nth, SeqCst);
+        let failed = store.commit("n", epoch, put(b"key", vec![2; 10_000]));
+        assert!(matches!(failed, Err(StoreError::Io { .. })), "{failed:?}");
+        assert!(matches!(store.get("n", b"key"), Err(StoreError::Closed)));
+        assert!(matches!(store.commit("n", epoch, put(b"key", vec![3])), Err(StoreError::Closed)));
+
+        assert!(store.acquire("n").unwrap() > epoch);
+        let value = store.get("n", b"key").unwrap().unwrap();
+        assert!(value == [1; 10_000] || value == [2; 10_000]);
+    }
+}

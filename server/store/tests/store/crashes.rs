@@ -1,0 +1,168 @@
+//! Nothing acknowledged is lost to a kill, a full disk or a power cut.
+
+use std::path::Path;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use belfry_store::{SledStore, Store, StoreError};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::child::{Child, in_child, report};
+use crate::workload::{self, NAMESPACE};
+
+/// Reports 0, opens the store, and then reports how many steps are durable after each.
+fn write_until_killed(folder: &Path) {
+    report(0);
+    let store = SledStore::open(folder).unwrap();
+    let epoch = store.acquire(NAMESPACE).unwrap();
+    for step in workload::check(&store).. {
+        store.commit(NAMESPACE, epoch, workload::batch(step)).unwrap();
+        report(step + 1);
+    }
+}
+
+/// Starts a writer, and kills it `delay` after the given number of reports.
+fn killed_writer(folder: &Path, reports: usize, delay: Duration) -> Child {
+    let mut child = Child::start(folder);
+    assert_eq!(child.by_ref().take(reports).count(), reports, "the writer failed");
+    sleep(delay);
+    child.kill();
+    child
+}
+
+#[test]
+fn a_kill_while_committing_loses_nothing_acknowledged() {
+    in_child(write_until_killed);
+    let folder = tempfile::tempdir().unwrap();
+    let mut random = fastrand::Rng::with_seed(2);
+    let mut steps = 0;
+    for _ in 0..20 {
+        let reports = random.usize(2..60);
+        let child =
+            killed_writer(folder.path(), reports, Duration::from_micros(random.u64(0..3000)));
+        // At once, while the child may still hold the lock.
+        let store = SledStore::open(folder.path()).unwrap();
+        let acknowledged = child.last().unwrap_or(steps + reports as u64 - 1);
+        steps = workload::check(&store);
+        assert!(
+            (acknowledged..=acknowledged + 1).contains(&steps),
+            "{steps} steps for {acknowledged} acknowledged"
+        );
+    }
+}
+
+#[test]
+fn a_kill_while_creating_or_opening_leaves_a_folder_that_opens() {
+    in_child(write_until_killed);
+    let root = tempfile::tempdir().unwrap();
+    let started = Instant::now();
+    drop(killed_writer(&root.path().join("timed"), 2, Duration::ZERO));
+    let creation = started.elapsed();
+
+    let mut random = fastrand::Rng::with_seed(3);
+    for round in 0..20 {
+        let folder = root.path().join(round.to_string());
+        let mut acknowledged = 0;
+        for _ in 0..3 {
+            let child = killed_writer(&folder, 1, creation.mul_f64(random.f64()));
+            acknowledged = child.fold(acknowledged, u64::max);
+        }
+        assert!(workload::check(&SledStore::open(&folder).unwrap()) >= acknowledged);
+    }
+}
+
+#[test]
+fn after_a_full_disk_acquire_is_the_way_back() {
+    in_child(|folder| {
+        #[allow(unsafe_code)]
+        // SAFETY: ignoring a signal installs no handler. It makes a write past the size limit an error.
+        let _ = unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+        let store = SledStore::open(folder).unwrap();
+        let unlimited = getrlimit(Resource::Fsize);
+        for limit in [5000, 1 << 20, 1_300_000, 2_500_000] {
+            let epoch = store.acquire(NAMESPACE).unwrap();
+            setrlimit(Resource::Fsize, Rlimit { current: Some(limit), ..unlimited }).unwrap();
+            let (step, error) = (workload::check(&store)..)
+                .find_map(|step| {
+                    Some((step, store.commit(NAMESPACE, epoch, workload::batch(step)).err()?))
+                })
+                .unwrap();
+            assert!(matches!(error, StoreError::Io { .. }), "{error}");
+            setrlimit(Resource::Fsize, unlimited).unwrap();
+
+            assert!(store.acquire(NAMESPACE).unwrap() > epoch);
+            assert!((step..=step + 1).contains(&workload::check(&store)));
+            report(limit);
+        }
+    });
+    let folder = tempfile::tempdir().unwrap();
+    assert_eq!(Child::start(folder.path()).count(), 4);
+}
+
+#[cfg(target_os = "linux")]
+mod on_a_loop_device {
+    use std::fs::{self, File};
+    use std::path::PathBuf;
+    use std::process::Command;
+
+    use super::*;
+
+    fn run(command: &mut Command) {
+        let status = command.status().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+        assert!(status.success(), "{command:?}: {status}");
+    }
+
+    struct Mount(PathBuf);
+
+    impl Mount {
+        fn of(image: &Path) -> Mount {
+            let point = image.with_extension("mount");
+            fs::create_dir_all(&point).unwrap();
+            // A long journal interval, so that only syncs bring anything to the image.
+            run(Command::new("mount").args(["-o", "loop,commit=300"]).arg(image).arg(&point));
+            Mount(point)
+        }
+
+        fn data(&self) -> PathBuf {
+            self.0.join("data")
+        }
+    }
+
+    impl Drop for Mount {
+        fn drop(&mut self) {
+            let _ = Command::new("umount").arg("--lazy").arg(&self.0).status();
+        }
+    }
+
+    /// A copy of a mounted image holds only what has reached the device. Each round goes on from the last copy.
+    #[test]
+    #[ignore = "needs root, loop devices and mkfs.ext4"]
+    fn a_power_cut_loses_nothing_acknowledged() {
+        in_child(write_until_killed);
+        let root = tempfile::tempdir().unwrap();
+        let image = |round: u32| root.path().join(format!("{round}.img"));
+        File::create(image(0)).unwrap().set_len(128 << 20).unwrap();
+        run(Command::new("mkfs.ext4")
+            .args(["-q", "-E", "lazy_itable_init=0,lazy_journal_init=0"])
+            .arg(image(0)));
+
+        let mut random = fastrand::Rng::with_seed(4);
+        let mut mount = Mount::of(&image(0));
+        let mut steps = 0;
+        for round in 1..=15 {
+            let reports = random.usize(2..300);
+            let child =
+                killed_writer(&mount.data(), reports, Duration::from_micros(random.u64(0..3000)));
+            let acknowledged = child.last().unwrap_or(steps + reports as u64 - 1);
+            run(Command::new("cp").arg("--sparse=always").arg(image(round - 1)).arg(image(round)));
+            mount = Mount::of(&image(round));
+            fs::remove_file(image(round - 1)).unwrap();
+
+            steps = workload::check(&SledStore::open(&mount.data()).unwrap());
+            assert!(
+                steps >= acknowledged,
+                "round {round}: {steps} steps for {acknowledged} acknowledged"
+            );
+        }
+    }
+}
