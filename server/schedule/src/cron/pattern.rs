@@ -17,8 +17,6 @@ pub(super) struct Pattern {
 
 impl Pattern {
     /// The first match at or after `from`. Both are local readings, in seconds since 1970.
-    ///
-    /// Looks at each month at most twice, so a pattern that never matches ends soon.
     pub fn first_from(&self, mut from: i64) -> Option<i64> {
         loop {
             let found = self.clock.first_from(from)?;
@@ -27,8 +25,11 @@ impl Pattern {
                 length: found.num_days_in_month().into(),
                 first_weekday: (found.weekday().num_days_from_sunday() + 7 - day % 7) % 7,
             };
-            let days_to_wait =
-                (self.days.in_month(month) >> day).trailing_zeros().min(month.length - day);
+            let days = self.days.in_month(month);
+            if days == 0 && self.month_shapes().all(|month| self.days.in_month(month) == 0) {
+                return None;
+            }
+            let days_to_wait = (days >> day).trailing_zeros().min(month.length - day);
             if days_to_wait == 0 {
                 return Some(found.timestamp());
             }
