@@ -1,1 +1,43 @@
 //! Client and worker runtime for the Belfry job scheduler.
+//!
+//! A [`Client`] declares jobs, submits runs and follows events. A [`Worker`] runs them.
+//!
+//! ```no_run
+//! use belfry_client::{Client, Context, Error, Job, Trigger, Worker};
+//!
+//! #[tokio::main]
+//! async fn main() -> Result<(), Error> {
+//!     let client = Client::from_env()?;
+//!     let weekly = Trigger::cron("0 59 2 ? * FRI").time_zone("Asia/Shanghai");
+//!     client.schedule(Job::new("report", "greet").json("world")?.trigger(weekly)).await?;
+//!     Worker::new(client)
+//!         .handle("greet", |_: Context, name: String| async move { println!("hello, {name}") })
+//!         .run()
+//!         .await
+//! }
+//! ```
+
+mod builders;
+mod calls;
+mod client;
+mod clock;
+mod convert;
+mod error;
+mod events;
+pub mod protocol;
+mod worker;
+
+pub use belfry_proto::{Timestamp, limits, v1 as proto};
+pub use futures_util::{StreamExt, TryStreamExt};
+pub use proto::Payload;
+
+pub use crate::{
+    builders::{CronTrigger, Dialect, Job, NewRun, OnLost, Overlap, Target, Trigger},
+    calls::Listing,
+    client::{Client, DEFAULT_SERVER},
+    convert::{from_json, to_json},
+    error::Error,
+    events::Events,
+    protocol::StopReason,
+    worker::{Context, IntoOutcome, Outcome, Worker},
+};

@@ -1,0 +1,64 @@
+//! One `Work` stream, on a TCP connection of its own.
+
+use std::convert::Infallible;
+
+use futures_util::{Stream, future::BoxFuture};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tokio_util::sync::CancellationToken;
+use tonic::{Request, metadata::MetadataMap, transport::Endpoint};
+
+use crate::{
+    Error,
+    error::root_cause,
+    proto::{WorkRequest, WorkResponse, workers_client::WorkersClient},
+};
+
+pub(super) enum Event {
+    /// Comes first, with the sending side. Dropping that half-closes the stream.
+    Connected(mpsc::Sender<WorkRequest>),
+    Response(WorkResponse),
+}
+
+/// Connects when first polled, and ends with an error that says why. Dropping the stream closes the
+/// socket at once, however much is stuck in it.
+pub(super) fn open(
+    endpoint: Endpoint,
+    headers: MetadataMap,
+) -> impl Stream<Item = Result<Event, Error>> {
+    async_stream::try_stream! {
+        let tasks = CancellationToken::new();
+        let _end_tasks = tasks.clone().drop_guard();
+        let connected = endpoint.executor(Scoped(tasks)).connect().await;
+        let channel = connected.map_err(|error| Error::Unavailable(root_cause(&error)))?;
+
+        // Room for one: while it is taken, results gather into a larger batch.
+        let (sender, requests) = mpsc::channel(1);
+        yield Event::Connected(sender);
+
+        let request = Request::from_parts(headers, Default::default(), ReceiverStream::new(requests));
+        let mut responses = WorkersClient::new(channel).work(request).await?.into_inner();
+        while let Some(response) = responses.message().await? {
+            yield Event::Response(response);
+        }
+        Err::<Infallible, _>(Error::Unavailable("the server ended the stream".into()))?;
+    }
+}
+
+/// Runs a connection's background tasks until the token is cancelled.
+#[derive(Clone)]
+struct Scoped(CancellationToken);
+
+impl hyper::rt::Executor<BoxFuture<'static, ()>> for Scoped {
+    fn execute(&self, task: BoxFuture<'static, ()>) {
+        let dropped = self.0.clone().cancelled_owned();
+        tokio::spawn(async move {
+            // One more step of the task could half-close the stream, which can end the lease.
+            tokio::select! {
+                biased;
+                () = dropped => {}
+                () = task => {}
+            }
+        });
+    }
+}

@@ -1,0 +1,145 @@
+//! What a handler returns.
+
+use std::{fmt::Display, time::Duration};
+
+use serde::Serialize;
+
+use crate::{
+    Payload, StopReason, convert,
+    limits::{MAX_ERROR_BYTES, MAX_PAYLOAD_BYTES},
+    proto::{AttemptResult, attempt_result::Outcome as Kind},
+    to_json,
+};
+
+/// The range of a protobuf `Duration`: 10,000 years.
+const MAX_NEXT_DELAY: Duration = Duration::from_secs(315_576_000_000);
+
+/// How an attempt ended, and what it leaves behind.
+///
+/// A value that is over its limit, or cannot be written as JSON, turns the outcome into a failure
+/// that says so.
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct Outcome(AttemptResult);
+
+impl Outcome {
+    /// The work is done.
+    pub fn success() -> Self {
+        Self(AttemptResult { outcome: Kind::Succeeded.into(), ..Default::default() })
+    }
+
+    /// The work went wrong. The first 4 KiB of the error are kept.
+    pub fn failure(error: impl Display) -> Self {
+        Self::success().fail(error)
+    }
+
+    /// Whether this is a success.
+    pub fn is_success(&self) -> bool {
+        self.0.outcome() == Kind::Succeeded
+    }
+
+    /// Keeps up to 1 MiB with the run.
+    pub fn output(mut self, output: Payload) -> Self {
+        self.0.output = Some(output);
+        self.limit("output", |result| &mut result.output)
+    }
+
+    /// Like [`output`](Self::output), as JSON.
+    pub fn output_json(self, value: &(impl Serialize + ?Sized)) -> Self {
+        self.json("output", value, Self::output)
+    }
+
+    /// On success, replaces the job's data with up to 1 MiB. `Payload::default()` clears it.
+    pub fn data(mut self, data: Payload) -> Self {
+        self.0.data = Some(data);
+        self.limit("data", |result| &mut result.data)
+    }
+
+    /// Like [`data`](Self::data), as JSON.
+    pub fn data_json(self, value: &(impl Serialize + ?Sized)) -> Self {
+        self.json("data", value, Self::data)
+    }
+
+    /// Fires the run's trigger next this long from now, after a success or a failure.
+    pub fn next_delay(mut self, delay: Duration) -> Self {
+        if delay > MAX_NEXT_DELAY {
+            return self.fail(format!("next_delay: expected at most 10,000 years, got {delay:?}"));
+        }
+        self.0.next_delay = Some(convert::duration(delay));
+        self
+    }
+
+    fn json(
+        self,
+        field: &str,
+        value: &(impl Serialize + ?Sized),
+        set: fn(Self, Payload) -> Self,
+    ) -> Self {
+        match to_json(value) {
+            Ok(payload) => set(self, payload),
+            Err(error) => self.fail(format!("{field}: cannot be written as JSON: {error}")),
+        }
+    }
+
+    fn limit(mut self, field: &str, pick: fn(&mut AttemptResult) -> &mut Option<Payload>) -> Self {
+        match pick(&mut self.0).take_if(|payload| payload.as_bytes().len() > MAX_PAYLOAD_BYTES) {
+            Some(oversize) => {
+                let size = oversize.as_bytes().len();
+                self.fail(format!(
+                    "{field}: expected at most {MAX_PAYLOAD_BYTES} bytes, got {size}"
+                ))
+            }
+            None => self,
+        }
+    }
+
+    /// Makes this a failure, keeping any error that it already has.
+    fn fail(mut self, error: impl Display) -> Self {
+        let earlier = &self.0.error;
+        let separator = if earlier.is_empty() { "" } else { "; " };
+        // The alternate form makes anyhow show its causes.
+        let mut text = format!("{earlier}{separator}{error:#}");
+        text.truncate(text.floor_char_boundary(MAX_ERROR_BYTES));
+        self.0.error = text;
+        self.0.set_outcome(Kind::Failed);
+        self
+    }
+
+    /// The result to send for `attempt`, given whether it had been told to stop.
+    pub(super) fn into_result(self, attempt: String, stop: Option<StopReason>) -> AttemptResult {
+        match stop.filter(|_| !self.is_success()) {
+            Some(reason) => AttemptResult {
+                attempt,
+                outcome: reason.outcome().into(),
+                data: None,
+                next_delay: None,
+                ..self.0
+            },
+            None => AttemptResult { attempt, ..self.0 },
+        }
+    }
+}
+
+/// What a handler may return: `()`, an [`Outcome`], or a `Result` of either with any error.
+pub trait IntoOutcome {
+    /// Says how the attempt ended.
+    fn into_outcome(self) -> Outcome;
+}
+
+impl IntoOutcome for Outcome {
+    fn into_outcome(self) -> Outcome {
+        self
+    }
+}
+
+impl IntoOutcome for () {
+    fn into_outcome(self) -> Outcome {
+        Outcome::success()
+    }
+}
+
+impl<T: IntoOutcome, E: Display> IntoOutcome for Result<T, E> {
+    fn into_outcome(self) -> Outcome {
+        self.map_or_else(Outcome::failure, T::into_outcome)
+    }
+}
