@@ -1,0 +1,102 @@
+//! Ids as the engine counts them, and as users see them.
+
+/// Counts jobs. A job that is deleted and declared again gets a new one.
+pub type JobId = u64;
+/// Counts runs, in the order of their creation.
+pub type RunId = u64;
+/// Counts workers.
+pub type WorkerId = u64;
+/// Tells one `Work` stream from another. The driver chooses these.
+pub type SessionId = u64;
+
+/// One attempt. It names its worker so that a resent result can be told from a stale one with no
+/// record of finished attempts: under a lease that still holds, an attempt ends only by its result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AttemptId {
+    /// The run.
+    pub run: RunId,
+    /// Which of the run's attempts, from 1.
+    pub number: u32,
+    /// The worker that it was given to.
+    pub worker: WorkerId,
+}
+
+/// Writes and reads ids. Each starts with the store's own tag, so that an id or a cursor from
+/// another store is never mistaken for one of this store's.
+#[derive(Clone, Debug)]
+pub struct Ids {
+    prefix: String,
+}
+
+impl Ids {
+    /// The ids of the store with this tag.
+    pub fn new(store_tag: u32) -> Self {
+        Self { prefix: format!("{store_tag:08x}-") }
+    }
+
+    /// For example `5e1f09ab-17`.
+    pub fn run(&self, run: RunId) -> String {
+        self.write("", &[run])
+    }
+
+    /// The run that `text` names, if it is one of this store's.
+    pub fn parse_run(&self, text: &str) -> Option<RunId> {
+        self.read("", text).map(|[run]| run)
+    }
+
+    /// For example `5e1f09ab-17.1.3`.
+    pub fn attempt(&self, attempt: AttemptId) -> String {
+        self.write("", &[attempt.run, attempt.number.into(), attempt.worker])
+    }
+
+    pub(crate) fn parse_attempt(&self, text: &str) -> Option<AttemptId> {
+        let [run, number, worker] = self.read("", text)?;
+        Some(AttemptId { run, number: number.try_into().ok()?, worker })
+    }
+
+    pub(crate) fn worker(&self, worker: WorkerId) -> String {
+        self.write("w", &[worker])
+    }
+
+    pub(crate) fn parse_worker(&self, text: &str) -> Option<WorkerId> {
+        self.read("w", text).map(|[worker]| worker)
+    }
+
+    /// The place in the log that has `position` events before it.
+    pub fn cursor(&self, position: u64) -> String {
+        self.write("e", &[position])
+    }
+
+    /// The position that `text` names, if it is one of this store's cursors.
+    pub fn parse_cursor(&self, text: &str) -> Option<u64> {
+        self.read("e", text).map(|[position]| position)
+    }
+
+    /// Whether `text` is a cursor of any store.
+    pub fn is_cursor(text: &str) -> bool {
+        let tag = text.split_once('-').and_then(|(tag, _)| u32::from_str_radix(tag, 16).ok());
+        tag.is_some_and(|tag| Self::new(tag).parse_cursor(text).is_some())
+    }
+
+    fn write(&self, kind: &str, numbers: &[u64]) -> String {
+        let mut text = String::with_capacity(32);
+        text.push_str(&self.prefix);
+        text.push_str(kind);
+        for (index, &number) in numbers.iter().enumerate() {
+            if index > 0 {
+                text.push('.');
+            }
+            text.push_str(itoa::Buffer::new().format(number));
+        }
+        text
+    }
+
+    fn read<const N: usize>(&self, kind: &str, text: &str) -> Option<[u64; N]> {
+        let mut parts = text.strip_prefix(&self.prefix)?.strip_prefix(kind)?.split('.');
+        let mut numbers = [0; N];
+        for number in &mut numbers {
+            *number = parts.next()?.parse().ok()?;
+        }
+        parts.next().is_none().then_some(numbers)
+    }
+}
