@@ -1,0 +1,79 @@
+//! When a command gets `SIGTERM` and `SIGKILL`. Time is an argument.
+
+use std::time::Duration;
+
+use super::protocol::{Cause, Order};
+
+/// The time between `SIGTERM` and `SIGKILL`, unless the deadline comes first.
+pub const KILL_AFTER: Duration = Duration::from_secs(5);
+/// A worker that has sent no order for this long cannot be relied on to pass on a timeout.
+const SILENCE: Duration = Duration::from_secs(2);
+
+/// The longest time between a worker's orders.
+pub const ORDER_PERIOD: Duration = Duration::from_millis(250);
+
+/// When to send `SIGKILL`, so that the command is gone by `deadline` and not merely dying.
+pub fn kill_time(term_time: Duration, deadline: Duration, lease: Duration) -> Duration {
+    (term_time + KILL_AFTER).min(deadline.saturating_sub(dying_time(lease)))
+}
+
+fn dying_time(lease: Duration) -> Duration {
+    (lease / 40).min(Duration::from_secs(5))
+}
+
+pub struct Timers {
+    pub lease: Duration,
+    pub timeout_time: Option<Duration>,
+    pub order: Order,
+    pub order_time: Duration,
+}
+
+impl Timers {
+    /// When the command is to get `SIGTERM` if no further order comes, and why.
+    pub fn term_time(&self) -> (Duration, Cause) {
+        if self.order.stop {
+            return (Duration::ZERO, Cause::Ordered);
+        }
+        // Well after the worker runtime's own notice, a fifth of the lease, even if one renewal has
+        // not been passed on: so a worker that wakes to find its command gone abandons the attempt.
+        let notice = dying_time(self.lease) + (self.lease / 25).min(KILL_AFTER);
+        let for_deadline = self.order.deadline.saturating_sub(notice);
+        // The server's timeout is the one that counts, and the worker's file may be out of date,
+        // so the file's is used only when the worker has gone quiet.
+        match self.timeout_time.map(|time| time.max(self.order_time + SILENCE)) {
+            Some(time) if time < for_deadline => (time, Cause::Timeout),
+            _ => (for_deadline, Cause::Deadline),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const fn secs(seconds: u64) -> Duration {
+        Duration::from_secs(seconds)
+    }
+
+    #[test]
+    fn term_then_kill_both_come_before_the_deadline_whatever_the_lease() {
+        for lease in [1, 3, 30, 300, 3600].map(secs) {
+            let order = Order { deadline: lease, stop: false };
+            let timers = Timers { lease, timeout_time: None, order, order_time: secs(0) };
+            let (term, cause) = timers.term_time();
+            let kill = kill_time(term, lease, lease);
+            assert_eq!(cause, Cause::Deadline);
+            assert!(lease * 9 / 10 < term && term < kill && kill < lease, "{lease:?}");
+        }
+    }
+
+    #[test]
+    fn the_files_timeout_applies_only_once_the_worker_is_silent() {
+        let order = Order { deadline: secs(300), stop: false };
+        let mut timers =
+            Timers { lease: secs(300), timeout_time: Some(secs(10)), order, order_time: secs(1) };
+        assert_eq!(timers.term_time(), (secs(10), Cause::Timeout));
+        timers.order_time = secs(50);
+        assert_eq!(timers.term_time(), (secs(52), Cause::Timeout));
+    }
+}

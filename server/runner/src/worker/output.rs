@@ -1,0 +1,44 @@
+//! Shows what a command prints, and remembers the end of it.
+
+use std::collections::VecDeque;
+
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
+
+use crate::Screen;
+
+/// A longer line is shown in pieces.
+const MAX_LINE_BYTES: u64 = 4096;
+/// Leaves room for the exit status in the 4 KiB of an error that the server keeps.
+const TAIL_BYTES: usize = 2048;
+
+/// Shows each line under the job's name until the output ends, and returns its tail.
+pub async fn show(output: impl AsyncRead + Unpin, job: &str, screen: &Screen) -> String {
+    let mut output = BufReader::new(output);
+    let mut tail = VecDeque::new();
+    let mut line = Vec::new();
+    while let Ok(count) = (&mut output).take(MAX_LINE_BYTES).read_until(b'\n', &mut line).await
+        && !line.is_empty()
+    {
+        let split_character = line.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
+        let carried = line.split_off(line.len() - if count > 0 { split_character } else { 0 });
+        let text = String::from_utf8_lossy(&line);
+        screen.news(job, &format!("| {}", text.trim_end_matches(['\r', '\n']))).await;
+        tail.extend(text.bytes());
+        tail.drain(..tail.len().saturating_sub(TAIL_BYTES));
+        line = carried;
+    }
+    String::from_utf8_lossy(tail.make_contiguous()).trim().to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn only_the_end_of_long_output_is_kept_with_its_characters_whole() {
+        let output = format!("{}\nthe end\n", "語".repeat(4200));
+        let tail = show(output.as_bytes(), "job", &Screen::new(std::io::sink())).await;
+        assert!(tail.ends_with(&format!("{}\nthe end", "語".repeat(600))));
+        assert!(tail.len() < TAIL_BYTES + 8);
+    }
+}

@@ -1,0 +1,164 @@
+//! An attempt's private files, and the variables that tell the command about its run.
+
+use std::{
+    fs::{self, DirBuilder, File, Permissions},
+    io::{self, Read, Write},
+    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, chown, fchown},
+    path::{Path, PathBuf},
+};
+
+use belfry_client::{Payload, limits::MAX_PAYLOAD_BYTES, proto::Firing};
+use belfry_proto::trace::TraceContext;
+use jiff::Timestamp;
+use rustix::fs::{Mode, OFlags};
+use tempfile::TempDir;
+use tracing::Span;
+
+use crate::supervisor::protocol::Credentials;
+
+const PAYLOAD: &str = "payload";
+const DATA: &str = "data";
+const WRITABLE: &str = "out";
+const RESULT: &str = "out/result.json";
+
+/// Well within the 128 KiB that Linux allows one variable.
+const MAX_VARIABLE_BYTES: usize = 64 * 1024;
+/// Room for the largest data and output, even if JSON spends six bytes on each of theirs.
+const MAX_RESULT_BYTES: u64 = 13 * MAX_PAYLOAD_BYTES as u64;
+
+/// The variables that are set, or unset, for each run.
+pub const RUN_VARIABLES: [&str; 12] = [
+    "BELFRY_JOB",
+    "BELFRY_RUN",
+    "BELFRY_TRIGGER",
+    "BELFRY_SCHEDULED_TIME",
+    "BELFRY_ATTEMPT",
+    "BELFRY_FENCE",
+    "BELFRY_PAYLOAD",
+    "BELFRY_DATA",
+    "BELFRY_DATA_FILE",
+    "BELFRY_RESULT",
+    "TRACEPARENT",
+    "TRACESTATE",
+];
+
+/// Removed when dropped. The command's user owns the files but not the folder that they are in,
+/// and so cannot make a worker that is root open some other file.
+pub struct Workspace {
+    folder: TempDir,
+    owner: u32,
+}
+
+impl Workspace {
+    pub fn create(firing: &Firing, credentials: Option<&Credentials>) -> io::Result<Self> {
+        let private = Permissions::from_mode(0o700);
+        let folder = tempfile::Builder::new().prefix("belfry-").permissions(private).tempdir()?;
+        let (uid, gid) = credentials.map(|user| (user.uid, user.gid)).unzip();
+        let path = |name| folder.path().join(name);
+
+        DirBuilder::new().mode(0o700).create(path(WRITABLE))?;
+        for (name, content) in [(PAYLOAD, &firing.payload), (DATA, &firing.data), (RESULT, &None)] {
+            let mut file =
+                File::options().write(true).create_new(true).mode(0o600).open(path(name))?;
+            file.write_all(content.as_ref().map_or(&[], Payload::as_bytes))?;
+            fchown(&file, uid, gid)?;
+        }
+        if credentials.is_some() {
+            chown(path(WRITABLE), uid, gid)?;
+            fs::set_permissions(folder.path(), Permissions::from_mode(0o711))?;
+        }
+        Ok(Self { folder, owner: uid.unwrap_or(rustix::process::geteuid().as_raw()) })
+    }
+
+    pub fn path(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub fn stdin(&self) -> PathBuf {
+        self.path().join(PAYLOAD)
+    }
+
+    /// The values of [`RUN_VARIABLES`]; `None` for one that must not be inherited.
+    pub fn variables(&self, firing: &Firing) -> impl Iterator<Item = (String, Option<String>)> {
+        let given = |text: &String| (!text.is_empty()).then(|| text.clone());
+        let path = |name| Some(self.path().join(name).to_string_lossy().into_owned());
+        let time =
+            firing.scheduled_time.and_then(|time| Timestamp::new(time.seconds, time.nanos).ok());
+        let trace = match TraceContext::of(&Span::current()) {
+            own if own.is_empty() => [firing.traceparent.clone(), firing.tracestate.clone()],
+            own => [own.traceparent, own.tracestate],
+        };
+        let values: [_; RUN_VARIABLES.len()] = [
+            given(&firing.job),
+            given(&firing.run),
+            given(&firing.trigger),
+            time.map(|time| time.to_string()),
+            Some(firing.attempt_number.to_string()),
+            Some(firing.fence.to_string()),
+            firing.payload.as_ref().and_then(as_variable),
+            firing.data.as_ref().and_then(as_variable),
+            path(DATA),
+            path(RESULT),
+            given(&trace[0]),
+            given(&trace[1]),
+        ];
+        RUN_VARIABLES.into_iter().map(String::from).zip(values)
+    }
+
+    /// What the command left in `BELFRY_RESULT`.
+    pub fn into_result(self) -> io::Result<Vec<u8>> {
+        let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let file = match rustix::fs::open(self.path().join(RESULT), flags, Mode::empty()) {
+            Err(rustix::io::Errno::NOENT) => return Ok(Vec::new()),
+            other => File::from(other?),
+        };
+        let metadata = file.metadata()?;
+        if !metadata.is_file() || metadata.uid() != self.owner {
+            return Err(io::Error::other("expected a plain file that the command's user owns"));
+        }
+        if metadata.len() > MAX_RESULT_BYTES {
+            let size = metadata.len();
+            return Err(io::Error::other(format!(
+                "expected at most {MAX_RESULT_BYTES} bytes, got {size}"
+            )));
+        }
+        let mut bytes = Vec::new();
+        file.take(MAX_RESULT_BYTES).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+}
+
+fn as_variable(payload: &Payload) -> Option<String> {
+    let text = str::from_utf8(payload.as_bytes()).ok()?;
+    (text.len() <= MAX_VARIABLE_BYTES && !text.contains('\0')).then(|| text.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    #[test]
+    fn a_payload_that_no_variable_can_hold_is_only_on_standard_input() {
+        let too_long = vec![b'x'; MAX_VARIABLE_BYTES + 1];
+        for (bytes, variable) in
+            [(&b"$(x)"[..], Some("$(x)")), (b"a\0b", None), (b"\xff", None), (&too_long, None)]
+        {
+            let firing =
+                Firing { payload: Some(Payload::binary(bytes.to_vec())), ..Firing::default() };
+            let workspace = Workspace::create(&firing, None).unwrap();
+            let variables: BTreeMap<_, _> = workspace.variables(&firing).collect();
+            assert_eq!(variables["BELFRY_PAYLOAD"].as_deref(), variable);
+            assert_eq!(fs::read(workspace.stdin()).unwrap(), bytes);
+        }
+    }
+
+    #[test]
+    fn a_link_in_place_of_the_result_is_not_followed() {
+        let workspace = Workspace::create(&Firing::default(), None).unwrap();
+        fs::remove_file(workspace.path().join(RESULT)).unwrap();
+        std::os::unix::fs::symlink(workspace.stdin(), workspace.path().join(RESULT)).unwrap();
+        assert!(workspace.into_result().is_err());
+    }
+}
