@@ -1,21 +1,30 @@
 //! Nothing acknowledged is lost to a kill, a full disk or a power cut.
 
 use std::path::Path;
-use std::thread::sleep;
+use std::sync::Arc;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use belfry_store::{SledStore, Store, StoreError};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+use crate::ALL;
 use crate::child::{Child, in_child, report};
 use crate::workload::{self, NAMESPACE};
 
 /// Reports 0, opens the store, and then reports how many steps are durable after each.
 fn write_until_killed(folder: &Path) {
     report(0);
-    let store = SledStore::open(folder).unwrap();
+    let store = Arc::new(SledStore::open(folder).unwrap());
     let epoch = store.acquire(NAMESPACE).unwrap();
-    for step in workload::check(&store).. {
+    // Reads write too: they split and merge sled's nodes.
+    let reader = Arc::clone(&store);
+    thread::spawn(move || {
+        while reader.keys(NAMESPACE, ALL, usize::MAX).is_ok() {
+            thread::sleep(Duration::from_millis(1));
+        }
+    });
+    for step in workload::check(&*store).. {
         store.commit(NAMESPACE, epoch, workload::batch(step)).unwrap();
         report(step + 1);
     }
@@ -25,7 +34,7 @@ fn write_until_killed(folder: &Path) {
 fn killed_writer(folder: &Path, reports: usize, delay: Duration) -> Child {
     let mut child = Child::start(folder);
     assert_eq!(child.by_ref().take(reports).count(), reports, "the writer failed");
-    sleep(delay);
+    thread::sleep(delay);
     child.kill();
     child
 }
@@ -141,7 +150,7 @@ mod on_a_loop_device {
         in_child(write_until_killed);
         let root = tempfile::tempdir().unwrap();
         let image = |round: u32| root.path().join(format!("{round}.img"));
-        File::create(image(0)).unwrap().set_len(128 << 20).unwrap();
+        File::create(image(0)).unwrap().set_len(256 << 20).unwrap();
         run(Command::new("mkfs.ext4")
             .args(["-q", "-E", "lazy_itable_init=0,lazy_journal_init=0"])
             .arg(image(0)));
@@ -150,7 +159,8 @@ mod on_a_loop_device {
         let mut mount = Mount::of(&image(0));
         let mut steps = 0;
         for round in 1..=15 {
-            let reports = random.usize(2..300);
+            // Some rounds last long enough for sled to clean and reuse its segments.
+            let reports = random.usize(2..if round % 3 == 0 { 3000 } else { 300 });
             let child =
                 killed_writer(&mount.data(), reports, Duration::from_micros(random.u64(0..3000)));
             let acknowledged = child.last().unwrap_or(steps + reports as u64 - 1);

@@ -79,7 +79,6 @@ fn a_value_lost_or_changed_inside_sled_is_refused() {
 
 /// Harms one of sled's files in many copies of a folder. Harm to unused space may go unnoticed.
 fn refused_or_whole(rounds: u32, harm: impl Fn(&mut Vec<u8>, &mut fastrand::Rng)) {
-    let rounds = std::env::var("ROUNDS").map_or(rounds, |r| r.parse().unwrap());
     // Two openings, so that sled's snapshot covers a part of the data and its log the rest.
     let original = filled(40);
     workload::advance(&SledStore::open(original.path()).unwrap(), 40);
@@ -100,10 +99,7 @@ fn refused_or_whole(rounds: u32, harm: impl Fn(&mut Vec<u8>, &mut fastrand::Rng)
         }
         match SledStore::open(copy.path()) {
             Ok(store) => assert_eq!(workload::check(&store), 80, "round {round}"),
-            Err(StoreError::Damaged { detail, .. }) => {
-                eprintln!("DETAIL {target} {detail}");
-                refused += 1
-            }
+            Err(StoreError::Damaged { .. }) => refused += 1,
             Err(other) => panic!("round {round}: {other}"),
         }
     }

@@ -2,11 +2,15 @@
 
 use std::fs;
 use std::path::Path;
+use std::sync::Arc;
+use std::thread::sleep;
+use std::time::Duration;
 
-use belfry_store::{Batch, MAX_KEY_BYTES, MAX_NAMESPACE_BYTES, SledStore, Store};
+use belfry_store::{Batch, Epoch, MAX_KEY_BYTES, MAX_NAMESPACE_BYTES, SledStore, Store};
 
+use crate::child::{Child, in_child, report};
 use crate::folder::filled;
-use crate::{ALL, noise, put, workload};
+use crate::{noise, put, workload};
 
 /// Opens a closed folder's sled directly, once its last user's threads have let go.
 pub fn raw_sled(folder: &Path) -> sled::Db {
@@ -16,7 +20,7 @@ pub fn raw_sled(folder: &Path) -> sled::Db {
             return sled;
         }
         crossbeam_epoch::pin().flush();
-        std::thread::sleep(std::time::Duration::from_millis(10));
+        sleep(Duration::from_millis(10));
     }
     config.open().unwrap()
 }
@@ -70,7 +74,7 @@ fn a_commit_cut_short_before_its_tally_is_discarded() {
     let mark = fs::read(folder.path().join("high-water")).unwrap();
 
     let store = SledStore::open(folder.path()).unwrap();
-    let epoch = belfry_store::Epoch(1);
+    let epoch = Epoch(1);
     (1..5)
         .for_each(|step| store.commit(workload::NAMESPACE, epoch, workload::batch(step)).unwrap());
     drop(store);
@@ -88,20 +92,38 @@ fn a_half_written_snapshot_does_not_block_opening() {
     assert_eq!(workload::check(&SledStore::open(folder.path()).unwrap()), 10);
 }
 
-#[cfg(target_os = "linux")]
+/// In a child, since the collector serves the whole process. sled alone would free a fraction of this.
 #[test]
-fn memory_stays_far_below_the_data_written_and_read() {
-    use crate::child::{Child, in_child, report};
-
+fn commits_free_what_has_been_retired() {
     in_child(|folder| {
         let store = SledStore::open(folder).unwrap();
         let epoch = store.acquire("n").unwrap();
-        let value = noise(0, 100_000);
-        (0..3000_u32)
-            .for_each(|n| store.commit("n", epoch, put(&n.to_be_bytes(), &value)).unwrap());
-        for key in store.keys("n", ALL, usize::MAX).unwrap() {
-            assert!(store.get("n", &key).unwrap().unwrap() == value);
+        let retired = Arc::new(());
+        let guard = crossbeam_epoch::pin();
+        for page in std::iter::repeat_n(Arc::clone(&retired), 200_000) {
+            guard.defer(move || drop(page));
         }
+        drop(guard);
+        for key in 0..100 {
+            store.commit("n", epoch, put(&[key], b"")).unwrap();
+            // Nothing can be freed while one of sled's threads is in the middle of its work.
+            sleep(Duration::from_millis(5));
+        }
+        report(Arc::strong_count(&retired) as u64 - 1);
+    });
+    let folder = tempfile::tempdir().unwrap();
+    assert_eq!(Child::start(folder.path()).next(), Some(0));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn memory_stays_far_below_what_is_written() {
+    in_child(|folder| {
+        let store = SledStore::open(folder).unwrap();
+        let epoch = store.acquire("n").unwrap();
+        // Replacing a long value retires the most of sled's pages for each call into it.
+        let value = noise(0, 2 << 20);
+        (0..200).for_each(|n| store.commit("n", epoch, put(&[n % 4], &value)).unwrap());
         let status = fs::read_to_string("/proc/self/status").unwrap();
         let peak =
             status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB"));
@@ -109,6 +131,5 @@ fn memory_stays_far_below_the_data_written_and_read() {
     });
     let folder = tempfile::tempdir().unwrap();
     let peak_mib = Child::start(folder.path()).next().unwrap();
-    eprintln!("PEAK {peak_mib}");
-    assert!(peak_mib < 200, "{peak_mib} MiB of memory for 300 MB of data");
+    assert!(peak_mib < 200, "{peak_mib} MiB of memory after writing 400 MiB");
 }
