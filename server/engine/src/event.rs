@@ -28,6 +28,14 @@ impl Event {
             _ => None,
         }
     }
+
+    /// Like [`Event::finished_run`], by value.
+    pub fn into_finished_run(self) -> Option<FinishedRun> {
+        match self.change {
+            Some(Change::RunFinished(finished)) => Some(finished.run),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, PartialEq, Oneof)]

@@ -1,1 +1,67 @@
-//! Belfry's event log, checkpoints, retention and run history.
+//! Belfry's event log, checkpoints, retention and run history, on any [`Store`].
+//!
+//! Events are packed into compressed blocks, and a run of blocks is indexed as one segment, so
+//! neither the log nor its indexes have a key per run. The state is the latest checkpoint plus the
+//! events after it.
+
+mod append;
+mod block;
+mod checkpoint;
+mod error;
+mod history;
+mod index;
+mod keys;
+mod load;
+mod read;
+mod retention;
+mod segment;
+mod space;
+
+use std::time::Duration;
+
+use belfry_engine::Ids;
+#[cfg(doc)]
+use belfry_store::Store;
+pub use error::JournalError;
+pub use history::FinishedRuns;
+use parking_lot::RwLock;
+pub use retention::Retention;
+
+use crate::{index::Index, space::Space};
+
+/// A place in the log: the number of events before it.
+pub type Position = u64;
+
+/// One namespace's durable record, for as long as one epoch lasts.
+///
+/// One thread may [`append`](Self::append), one other may [`write_checkpoint`](Self::write_checkpoint)
+/// and [`trim`](Self::trim), and any may read. After a failed append, drop it and load another.
+pub struct Journal {
+    space: Space,
+    ids: Ids,
+    retention: Retention,
+    /// How long servers had run on this log when it was loaded. History ages by this count, so that
+    /// a step of the wall clock cannot erase it.
+    uptime_at_load: Duration,
+    index: RwLock<Index>,
+}
+
+impl Journal {
+    /// How this store writes its ids.
+    pub fn ids(&self) -> &Ids {
+        &self.ids
+    }
+
+    /// The position of the oldest event that is kept.
+    pub fn start(&self) -> Position {
+        self.index.read().start()
+    }
+
+    /// The position after the latest durable event.
+    pub fn head(&self) -> Position {
+        self.index.read().open.end
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,94 @@
+//! Messages packed together and compressed: the unit in which events and records are stored.
+
+use std::borrow::Borrow;
+
+use belfry_engine::{Event, RunId};
+use prost::Message;
+
+use crate::{JournalError, Position};
+
+/// A pack takes no more messages once it is this large. Larger ones compress no better, and make
+/// finding one run slower.
+const FULL_BYTES: usize = 64 * 1024;
+/// Far above any pack that we write, which has at most one large message past `FULL_BYTES`.
+const MAX_BYTES: usize = 64 * 1024 * 1024;
+
+/// Length-delimited messages, compressed as an LZ4 block.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Pack {
+    #[prost(uint32, tag = 1)]
+    pub count: u32,
+    /// The size before compression.
+    #[prost(uint32, tag = 2)]
+    pub bytes: u32,
+    #[prost(bytes = "vec", tag = 3)]
+    pub compressed: Vec<u8>,
+}
+
+impl Pack {
+    /// Takes messages until the pack is full or there are no more.
+    pub fn fill<M: Message>(messages: &mut impl Iterator<Item = impl Borrow<M>>) -> Self {
+        let (mut count, mut plain) = (0, Vec::with_capacity(4096));
+        while plain.len() < FULL_BYTES
+            && let Some(message) = messages.next()
+        {
+            message.borrow().encode_length_delimited(&mut plain).expect("a Vec has room");
+            count += 1;
+        }
+        Self { count, bytes: plain.len() as u32, compressed: lz4_flex::block::compress(&plain) }
+    }
+
+    pub fn unpack<M: Message + Default>(&self) -> Result<Vec<M>, JournalError> {
+        let size = (self.bytes as usize).min(MAX_BYTES);
+        let plain =
+            lz4_flex::block::decompress(&self.compressed, size).map_err(JournalError::damaged)?;
+        let (mut rest, mut messages) = (&plain[..], Vec::new());
+        while !rest.is_empty() {
+            messages.push(M::decode_length_delimited(&mut rest)?);
+        }
+        if messages.len() != self.count as usize {
+            return Err(JournalError::damaged("a block does not hold what its header says"));
+        }
+        Ok(messages)
+    }
+}
+
+/// Some consecutive events of one commit. This is the stored format.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Block {
+    #[prost(uint64, tag = 1)]
+    pub start: Position,
+    #[prost(message, required, tag = 2)]
+    pub events: Pack,
+    /// A commit may take several of the store's batches. It has happened only if this block has.
+    #[prost(bool, tag = 3)]
+    pub ends_commit: bool,
+    #[prost(uint64, tag = 4)]
+    pub uptime_ms: u64,
+    /// The lowest and the highest id among the runs that it finishes; 0 if there are none.
+    #[prost(uint64, tag = 5)]
+    pub lowest_finished: RunId,
+    #[prost(uint64, tag = 6)]
+    pub highest_finished: RunId,
+}
+
+impl Block {
+    /// Packs the first of `events`, which begin at `start`.
+    pub fn new(start: Position, events: &[Event], uptime_ms: u64) -> Self {
+        let pack = Pack::fill::<Event>(&mut events.iter());
+        let packed = &events[..pack.count as usize];
+        let finished = || packed.iter().filter_map(Event::finished_run).map(|run| run.id);
+        Self {
+            start,
+            ends_commit: packed.len() == events.len(),
+            uptime_ms,
+            lowest_finished: finished().min().unwrap_or(0),
+            highest_finished: finished().max().unwrap_or(0),
+            events: pack,
+        }
+    }
+
+    pub fn end(&self) -> Position {
+        self.start.saturating_add(self.events.count.into())
+    }
+}

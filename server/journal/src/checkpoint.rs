@@ -1,0 +1,94 @@
+//! Storing the whole state, so that the log before it is no longer needed to rebuild it.
+
+use std::time::Duration;
+
+use belfry_engine::{Record, Snapshot, State};
+use prost::Message;
+
+use crate::{Journal, JournalError, Position, block::Pack, keys, space::Space};
+
+/// Replaying this much is quick, so a small state is not written out more often.
+const MIN_LOG_BYTES: u64 = 16 * 1024 * 1024;
+
+/// Names a whole checkpoint. It is written last. This is the stored format.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub(crate) struct Manifest {
+    /// The checkpoint is the state after this many events.
+    #[prost(uint64, tag = 1)]
+    pub position: Position,
+    #[prost(uint64, tag = 2)]
+    slices: u64,
+    /// Its size before compression.
+    #[prost(uint64, tag = 3)]
+    bytes: u64,
+}
+
+impl Journal {
+    /// Whether the log since the last checkpoint has outgrown it, or retention is waiting for one.
+    pub fn wants_checkpoint(&self, running_for: Duration) -> bool {
+        let index = self.index.read();
+        let Manifest { position, bytes, .. } = index.checkpoint;
+        let held_back = index.oldest_saved().filter(|oldest| oldest.end > position);
+        let is_too_large = index.stored_bytes() > self.retention.bytes;
+        let enough =
+            if held_back.is_some() && is_too_large { bytes } else { bytes.max(MIN_LOG_BYTES) };
+        index.bytes_since_checkpoint > enough
+            || held_back.is_some_and(|oldest| self.has_expired(oldest, running_for))
+    }
+
+    /// Stores `snapshot`, which is the state at `position`. The log must have reached that.
+    ///
+    /// It writes one small slice at a time, so appends go on beside it.
+    pub fn write_checkpoint(
+        &self,
+        position: Position,
+        snapshot: &Snapshot,
+    ) -> Result<(), JournalError> {
+        let (current, log_bytes) = {
+            let index = self.index.read();
+            (index.checkpoint, index.bytes_since_checkpoint)
+        };
+        if position <= current.position {
+            return Ok(());
+        }
+        let mut manifest = Manifest { position, ..Manifest::default() };
+        let mut records = snapshot.records().peekable();
+        while records.peek().is_some() {
+            let slice = Pack::fill::<Record>(&mut records);
+            self.space.put(&keys::slice(position, manifest.slices), &slice)?;
+            manifest.slices += 1;
+            manifest.bytes += u64::from(slice.bytes);
+        }
+        self.space.put(keys::MANIFEST, &manifest)?;
+        {
+            let mut index = self.index.write();
+            index.checkpoint = manifest;
+            index.bytes_since_checkpoint -= log_bytes;
+        }
+        manifest.delete_others(&self.space)
+    }
+}
+
+impl Manifest {
+    pub fn read_state(self, space: &Space) -> Result<State, JournalError> {
+        let (mut state, mut slices) = (State::default(), 0);
+        for slice in space
+            .scan::<Pack>(keys::slice(self.position, 0)..keys::slice(self.position, self.slices))
+        {
+            for record in slice?.unpack()? {
+                state.restore(record)?;
+            }
+            slices += 1;
+        }
+        if slices != self.slices {
+            return Err(JournalError::damaged("part of the checkpoint is missing"));
+        }
+        Ok(state)
+    }
+
+    /// Removes older checkpoints, and any newer one that was never finished.
+    pub fn delete_others(self, space: &Space) -> Result<(), JournalError> {
+        space.delete_range(keys::slices(0..self.position))?;
+        space.delete_range(keys::slices(self.position + 1..Position::MAX))
+    }
+}

@@ -1,0 +1,61 @@
+//! What can go wrong with a journal.
+
+use belfry_engine::Inconsistent;
+use belfry_store::StoreError;
+
+/// Why the journal could not be loaded, read or written.
+#[derive(Debug, thiserror::Error)]
+pub enum JournalError {
+    /// The store failed.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+
+    /// The store does not hold what was written to it.
+    #[error(
+        "the stored log is damaged: {0}. Going on could lose runs or repeat them. Restore the \
+         data from a backup, or move it aside to start empty"
+    )]
+    Damaged(String),
+
+    /// A later release wrote it. It has been left as it was.
+    #[error(
+        "the stored log has format {found}, but this Belfry reads only format {supported}; run \
+         the newer Belfry that wrote it"
+    )]
+    NewerFormat {
+        /// The log's format.
+        found: u32,
+        /// The latest that this program reads.
+        supported: u32,
+    },
+
+    /// Retention has removed the events that were asked for.
+    #[error("the events at that cursor are older than the retained log")]
+    Trimmed,
+}
+
+impl JournalError {
+    pub(crate) fn damaged(cause: impl ToString) -> Self {
+        Self::Damaged(cause.to_string())
+    }
+
+    /// Whether trying again could help.
+    pub fn is_transient(&self) -> bool {
+        matches!(
+            self,
+            Self::Store(StoreError::Io { .. } | StoreError::Closed | StoreError::Deposed)
+        )
+    }
+}
+
+impl From<prost::DecodeError> for JournalError {
+    fn from(error: prost::DecodeError) -> Self {
+        Self::damaged(error)
+    }
+}
+
+impl From<Inconsistent> for JournalError {
+    fn from(error: Inconsistent) -> Self {
+        Self::damaged(error)
+    }
+}

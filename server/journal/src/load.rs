@@ -1,0 +1,140 @@
+//! Recovery: taking over a namespace and rebuilding its state.
+
+use std::{sync::Arc, time::Duration};
+
+use belfry_engine::{Event, Ids, RunId, State};
+use belfry_store::Store;
+use parking_lot::RwLock;
+use prost::Message;
+
+use crate::{
+    Journal, JournalError, Position, Retention, block::Block, checkpoint::Manifest, index::Index,
+    keys, retention::delete_segment, segment::Segment, space::Space,
+};
+
+/// The version of everything that the journal and the engine store.
+pub(crate) const FORMAT: u32 = 1;
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub(crate) struct Meta {
+    #[prost(uint32, tag = 1)]
+    pub format: u32,
+    #[prost(fixed32, tag = 2)]
+    pub store_tag: u32,
+}
+
+impl Journal {
+    /// Takes over `namespace`, and returns its journal and its state. If it is new, its ids will
+    /// start with `new_store_tag`, which should be random.
+    pub fn load(
+        store: Arc<dyn Store>,
+        namespace: &str,
+        retention: Retention,
+        new_store_tag: u32,
+    ) -> Result<(Self, State), JournalError> {
+        // Checked before the epoch rises, so as to depose no newer server. A store that cannot be
+        // read yet needs `acquire` first, and is checked after it.
+        if let Ok(Some(meta)) = store.get(namespace, keys::META) {
+            Meta::decode(&*meta)?.check()?;
+        }
+        // Once the epoch has risen, a commit that was in doubt can no longer land.
+        let epoch = store.acquire(namespace)?;
+        let space = Space { store, namespace: namespace.to_owned(), epoch };
+        let meta = match space.get::<Meta>(keys::META)? {
+            Some(meta) => meta.check()?,
+            None => {
+                let meta = Meta { format: FORMAT, store_tag: new_store_tag };
+                space.put(keys::META, &meta)?;
+                meta
+            }
+        };
+
+        let checkpoint = space.get::<Manifest>(keys::MANIFEST)?.unwrap_or_default();
+        let mut state = checkpoint.read_state(&space)?;
+        let mut index = read_index(&space, checkpoint)?;
+        replay(&space, &mut index, &mut state, retention)?;
+
+        checkpoint.delete_others(&space)?;
+        space.delete_range(keys::blocks(index.open.end..Position::MAX))?;
+        space.delete_range(keys::payload(state.last_run_id() + 1)..keys::payload(RunId::MAX))?;
+
+        let uptime_ms = index.segments().map(|segment| segment.last_uptime_ms).max();
+        let journal = Self {
+            space,
+            ids: Ids::new(meta.store_tag),
+            retention,
+            uptime_at_load: Duration::from_millis(uptime_ms.unwrap_or(0)),
+            index: RwLock::new(index),
+        };
+        Ok((journal, state))
+    }
+}
+
+impl Meta {
+    fn check(self) -> Result<Self, JournalError> {
+        if self.format > FORMAT {
+            return Err(JournalError::NewerFormat { found: self.format, supported: FORMAT });
+        }
+        Ok(self)
+    }
+}
+
+/// Reads the stored segments, and finishes any trimming that was cut short.
+fn read_index(space: &Space, checkpoint: Manifest) -> Result<Index, JournalError> {
+    let start = space.get::<Position>(keys::START)?.unwrap_or(0);
+    let mut index = Index::starting_at(start, checkpoint);
+    for stored in space.scan(keys::segments()) {
+        let segment = Segment::decode(stored?)?;
+        if segment.end <= start {
+            delete_segment(space, &segment)?;
+        } else if segment.start == index.open.start {
+            index.push_sealed(segment);
+        } else {
+            return Err(JournalError::damaged("part of the log's index is missing"));
+        }
+    }
+    Ok(index)
+}
+
+/// Applies the whole commits after the checkpoint, and indexes those after the stored segments.
+fn replay(
+    space: &Space,
+    index: &mut Index,
+    state: &mut State,
+    retention: Retention,
+) -> Result<(), JournalError> {
+    let (applied, indexed) = (index.checkpoint.position, index.open.start);
+    let mut read = applied.min(indexed);
+    let mut committed = read;
+    let mut commit: Vec<Block> = Vec::new();
+    for block in space.scan::<Block>(keys::blocks(read..Position::MAX)) {
+        let block = block?;
+        if block.start > read {
+            return Err(JournalError::damaged(format!(
+                "the events from number {read} are missing"
+            )));
+        }
+        read = block.end();
+        let ends_commit = block.ends_commit;
+        commit.push(block);
+        if !ends_commit {
+            continue;
+        }
+        for block in commit.drain(..) {
+            let events: Vec<Event> = block.events.unpack()?;
+            for event in events.iter().skip(applied.saturating_sub(block.start) as usize) {
+                state.apply(event)?;
+            }
+            if block.start >= indexed {
+                index.add_block(&block, &events, retention);
+            } else {
+                index.bytes_since_checkpoint += u64::from(block.events.bytes);
+            }
+        }
+        committed = read;
+    }
+    if committed < applied.max(indexed) {
+        return Err(JournalError::damaged("the log ends before its checkpoint or its index does"));
+    }
+    Ok(())
+}

@@ -1,0 +1,51 @@
+//! Reading the log in order.
+
+use belfry_engine::{Event, Micros, RunId};
+use belfry_proto::v1::Payload;
+
+use crate::{Journal, JournalError, Position, block::Block, keys};
+
+/// One read stops after about this many bytes of events.
+const READ_BYTES: u64 = 256 * 1024;
+
+impl Journal {
+    /// The next events from `from` on; none only if that is the head.
+    pub fn read(&self, from: Position) -> Result<Vec<Event>, JournalError> {
+        let head = self.head();
+        let (mut events, mut bytes) = (Vec::new(), 0);
+        for block in self.space.scan::<Block>(keys::blocks(from..head)) {
+            let block = block?;
+            let next = from + events.len() as u64;
+            let Some(passed) = next.checked_sub(block.start) else { break };
+            events.extend(block.events.unpack()?.into_iter().skip(passed as usize));
+            bytes += u64::from(block.events.bytes);
+            if bytes >= READ_BYTES {
+                break;
+            }
+        }
+        // Checked last, since trimming may overtake the read.
+        if from < self.start() {
+            Err(JournalError::Trimmed)
+        } else if events.is_empty() && from < head {
+            Err(JournalError::damaged(format!("the events from number {from} are missing")))
+        } else {
+            Ok(events)
+        }
+    }
+
+    /// A position, from `from` on, before which there is no event at or after `time`.
+    pub fn skip_to_time(&self, from: Position, time: Micros) -> Position {
+        let index = self.index.read();
+        if from < index.start() {
+            return from;
+        }
+        let mut ahead = index.segments().skip_while(|segment| segment.end <= from);
+        let first = ahead.find(|segment| segment.latest_time >= time);
+        from.max(first.map_or(index.open.end, |segment| segment.start))
+    }
+
+    /// A payload that is stored under its run's id. It goes when the run's history does.
+    pub fn payload(&self, run: RunId) -> Result<Option<Payload>, JournalError> {
+        self.space.get(&keys::payload(run))
+    }
+}

@@ -1,0 +1,84 @@
+//! One namespace of the store, under one epoch.
+
+use std::{ops::Range, sync::Arc};
+
+use belfry_store::{BATCH_FULL_KEYS, Batch, Epoch, Store};
+use prost::Message;
+
+use crate::{JournalError, keys::Key};
+
+/// How much one scan asks for.
+const SCAN_BYTES: usize = 64 * 1024;
+
+pub(crate) struct Space {
+    pub store: Arc<dyn Store>,
+    pub namespace: String,
+    pub epoch: Epoch,
+}
+
+impl Space {
+    pub fn get<M: Message + Default>(&self, key: &[u8]) -> Result<Option<M>, JournalError> {
+        let value = self.store.get(&self.namespace, key)?;
+        Ok(value.map(|value| M::decode(&*value)).transpose()?)
+    }
+
+    /// The values in a range, in order, read as they are needed.
+    pub fn scan<M: Message + Default>(
+        &self,
+        mut range: Range<Key>,
+    ) -> impl Iterator<Item = Result<M, JournalError>> {
+        let mut page = Vec::new().into_iter();
+        let mut is_last_page = range.is_empty();
+        std::iter::from_fn(move || {
+            if page.len() == 0 && !std::mem::replace(&mut is_last_page, true) {
+                match self.store.scan(&self.namespace, &range.start[..]..&range.end[..], SCAN_BYTES)
+                {
+                    Ok(entries) => page = entries.into_iter(),
+                    Err(error) => return Some(Err(error.into())),
+                }
+                let entries = page.as_slice();
+                is_last_page =
+                    entries.iter().map(|(_, value)| value.len()).sum::<usize>() < SCAN_BYTES;
+                range.start = [&entries.last()?.0[..], &[0]].concat();
+            }
+            page.next().map(|(_, value)| Ok(M::decode(&*value)?))
+        })
+    }
+
+    pub fn commit(&self, batch: Batch) -> Result<(), JournalError> {
+        if !batch.is_empty() {
+            self.store.commit(&self.namespace, self.epoch, batch)?;
+        }
+        Ok(())
+    }
+
+    /// Commits `batch` and starts it afresh, if it is as large as a batch should be.
+    pub fn commit_if_full(&self, batch: &mut Batch) -> Result<(), JournalError> {
+        if batch.is_full() { self.commit(std::mem::take(batch)) } else { Ok(()) }
+    }
+
+    pub fn put(&self, key: &[u8], value: &impl Message) -> Result<(), JournalError> {
+        let mut batch = Batch::default();
+        batch.put(key.to_vec(), value.encode_to_vec());
+        self.commit(batch)
+    }
+
+    /// Deletes in small commits, so that appends get their turn in between.
+    pub fn delete_range(&self, range: Range<Key>) -> Result<(), JournalError> {
+        const KEYS_PER_COMMIT: usize = BATCH_FULL_KEYS / 8;
+        loop {
+            let keys = self.store.keys(
+                &self.namespace,
+                &range.start[..]..&range.end[..],
+                KEYS_PER_COMMIT,
+            )?;
+            let is_last = keys.len() < KEYS_PER_COMMIT;
+            let mut batch = Batch::default();
+            keys.into_iter().for_each(|key| batch.delete(key));
+            self.commit(batch)?;
+            if is_last {
+                return Ok(());
+            }
+        }
+    }
+}

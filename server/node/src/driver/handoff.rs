@@ -1,0 +1,109 @@
+//! Where the engine's thread leaves its decisions for the committer. What gathers here during one
+//! commit makes up the next: that is the whole of group commit.
+
+use std::time::{Duration, Instant};
+
+use belfry_engine::{Event, Outbound, Output, RunId, SessionId};
+use parking_lot::{Condvar, Mutex};
+
+use super::{housekeeper::Checkpoint, tenure::Answer};
+
+/// The engine waits once this many events are gathered, which bounds memory.
+const MAX_GATHERED_EVENTS: usize = 32 * 1024;
+/// The engine also waits behind a commit that takes this long. Its pings are stuck there too, and
+/// by waiting it sees a stall and does not blame the workers.
+const SLOW_COMMIT: Duration = Duration::from_millis(100);
+
+/// What to store, and what to release once it is stored.
+#[derive(Default)]
+pub(super) struct Decided {
+    pub events: Vec<Event>,
+    pub payloads: Vec<(RunId, Vec<u8>)>,
+    pub messages: Vec<(SessionId, Outbound)>,
+    pub answers: Vec<Answer>,
+    pub checkpoint: Option<Checkpoint>,
+}
+
+impl Decided {
+    pub fn new(output: Output, answers: Vec<Answer>, checkpoint: Option<Checkpoint>) -> Self {
+        let Output { events, payloads, messages, .. } = output;
+        Self { events, payloads, messages, answers, checkpoint }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.events.is_empty()
+            && self.messages.is_empty()
+            && self.answers.is_empty()
+            && self.checkpoint.is_none()
+    }
+
+    fn append(&mut self, mut later: Self) {
+        if self.is_empty() {
+            *self = later;
+            return;
+        }
+        self.events.append(&mut later.events);
+        self.payloads.append(&mut later.payloads);
+        self.messages.append(&mut later.messages);
+        self.answers.append(&mut later.answers);
+        self.checkpoint = later.checkpoint.or(self.checkpoint.take());
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Handoff {
+    shared: Mutex<Shared>,
+    given: Condvar,
+    taken: Condvar,
+}
+
+#[derive(Default)]
+struct Shared {
+    gathered: Decided,
+    commit_began: Option<Instant>,
+    closed: bool,
+}
+
+impl Handoff {
+    /// Adds to the next commit. False if there will be none.
+    pub fn give(&self, decided: Decided) -> bool {
+        let mut shared = self.shared.lock();
+        if !decided.is_empty() && !shared.closed {
+            shared.gathered.append(decided);
+            self.given.notify_one();
+        }
+        self.taken.wait_while(&mut shared, |shared| {
+            let is_slow = shared.commit_began.is_some_and(|began| began.elapsed() > SLOW_COMMIT);
+            !shared.closed && (is_slow || shared.gathered.events.len() >= MAX_GATHERED_EVENTS)
+        });
+        !shared.closed
+    }
+
+    /// Takes all that has gathered, which is nothing if `patience` runs out. None once it is closed
+    /// and empty.
+    pub fn take(&self, patience: Duration) -> Option<Decided> {
+        let mut shared = self.shared.lock();
+        shared.commit_began = None;
+        self.taken.notify_one();
+        let is_idle = |shared: &mut Shared| !shared.closed && shared.gathered.is_empty();
+        self.given.wait_while_for(&mut shared, is_idle, patience);
+        if shared.closed && shared.gathered.is_empty() {
+            return None;
+        }
+        shared.commit_began = Some(Instant::now());
+        Some(std::mem::take(&mut shared.gathered))
+    }
+
+    /// However one of the threads ends, the others must not wait for it.
+    pub fn close_on_drop(&self) -> impl Drop {
+        struct Closing<'a>(&'a Handoff);
+        impl Drop for Closing<'_> {
+            fn drop(&mut self) {
+                self.0.shared.lock().closed = true;
+                self.0.given.notify_all();
+                self.0.taken.notify_all();
+            }
+        }
+        Closing(self)
+    }
+}

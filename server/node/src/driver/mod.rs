@@ -1,0 +1,249 @@
+//! Runs one namespace's engine against its journal.
+//!
+//! Three threads share the work. The engine's thread decides, and goes on deciding while the
+//! committer makes the previous decisions durable and then releases their effects. The housekeeper
+//! writes checkpoints and trims the log. After a failed commit all three start again from the store.
+
+mod clock;
+mod committer;
+mod handoff;
+mod housekeeper;
+mod sessions;
+mod tenure;
+
+use std::{
+    sync::{Arc, mpsc},
+    thread,
+    time::Duration,
+};
+
+use belfry_engine::{Engine, Settings};
+use belfry_journal::{Journal, JournalError, Retention};
+use belfry_store::Store;
+use clock::Clock;
+pub(crate) use clock::wall_time;
+use handoff::{Decided, Handoff};
+use housekeeper::Housekeeper;
+pub(crate) use sessions::Mailbox;
+use tenure::Command;
+pub(crate) use tenure::{Tenure, unavailable};
+use tokio::sync::watch;
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tonic::Status;
+
+use crate::{Config, Failure};
+
+/// A batch takes no more commands once it has this many, or this many events, so that a flood of
+/// calls leaves room for timers.
+const BATCH_FULL: usize = 8192;
+const RELOAD_PAUSE: Duration = Duration::from_millis(500);
+
+#[derive(Clone)]
+enum Phase {
+    Loading,
+    Serving(Arc<Tenure>),
+    Failed(Failure),
+    Stopped,
+}
+
+/// The way in to a namespace, whatever becomes of its present engine.
+#[derive(Clone)]
+pub(crate) struct Namespace(watch::Receiver<Phase>);
+
+impl Namespace {
+    pub fn tenure(&self) -> Result<Arc<Tenure>, Status> {
+        match &*self.0.borrow() {
+            Phase::Serving(tenure) => Ok(tenure.clone()),
+            Phase::Loading => Err(Status::unavailable(
+                "the server could not write to its store and is recovering; its log has the cause",
+            )),
+            Phase::Failed(_) | Phase::Stopped => Err(unavailable()),
+        }
+    }
+
+    /// Waits for the namespace to start or stop serving. False if it never will again.
+    pub async fn changed(&mut self) -> bool {
+        self.0.changed().await.is_ok()
+    }
+
+    pub async fn failed(mut self) -> Failure {
+        while self.changed().await {}
+        match &*self.0.borrow() {
+            Phase::Failed(failure) => failure.clone(),
+            _ => Failure::Internal,
+        }
+    }
+}
+
+/// Owns the threads. Dropping it stops them.
+pub(crate) struct Driver {
+    namespace: Namespace,
+    stop: DropGuard,
+}
+
+impl Driver {
+    /// Returns once the namespace has been loaded.
+    pub async fn start(
+        store: Arc<dyn Store>,
+        name: &str,
+        config: &Config,
+    ) -> Result<Self, Failure> {
+        let (phase, receiver) = watch::channel(Phase::Loading);
+        let stop = CancellationToken::new();
+        let owner = Owner {
+            store,
+            name: name.to_owned(),
+            config: config.clone(),
+            phase,
+            stop: stop.clone(),
+        };
+        let thread = thread::Builder::new().name("engine".into()).spawn(move || owner.run());
+        thread.map_err(|_| Failure::Internal)?;
+
+        let mut driver = Self { namespace: Namespace(receiver), stop: stop.drop_guard() };
+        driver.namespace.changed().await;
+        if matches!(*driver.namespace.0.borrow(), Phase::Failed(_))
+            || driver.namespace.0.has_changed().is_err()
+        {
+            return Err(driver.namespace.failed().await);
+        }
+        Ok(driver)
+    }
+
+    pub fn namespace(&self) -> Namespace {
+        self.namespace.clone()
+    }
+
+    pub async fn stop(mut self) {
+        drop(self.stop);
+        if let Ok(tenure) = self.namespace.tenure() {
+            tenure.wake();
+        }
+        while self.namespace.changed().await {}
+    }
+}
+
+/// What the engine's thread holds from one load to the next.
+struct Owner {
+    store: Arc<dyn Store>,
+    name: String,
+    config: Config,
+    // After the store, so that the store is closed by the time that this reports the end.
+    phase: watch::Sender<Phase>,
+    stop: CancellationToken,
+}
+
+impl Owner {
+    fn run(self) {
+        let mut has_served = false;
+        let last_phase = loop {
+            let clock = Clock::start();
+            let error = match self.load(&clock) {
+                Ok((journal, engine)) => {
+                    if std::mem::replace(&mut has_served, true) {
+                        tracing::warn!("recovered from the store; serving again");
+                    }
+                    match self.serve(journal, engine, &clock) {
+                        Ok(()) => break Phase::Stopped,
+                        Err(error) => error,
+                    }
+                }
+                Err(error) => error,
+            };
+            if !has_served || !error.is_transient() {
+                break Phase::Failed(error.into());
+            }
+            tracing::error!(%error, "calls are refused and nothing fires until the store works again");
+            thread::sleep(RELOAD_PAUSE);
+            if self.stop.is_cancelled() {
+                break Phase::Stopped;
+            }
+        };
+        self.phase.send_replace(last_phase);
+    }
+
+    fn load(&self, clock: &Clock) -> Result<(Journal, Engine), JournalError> {
+        let Config { retention_age: age, retention_bytes: bytes, memory_budget_bytes, .. } =
+            self.config;
+        let store = self.store.clone();
+        let (journal, state) =
+            Journal::load(store, &self.name, Retention { age, bytes }, fastrand::u32(..))?;
+        let settings = Settings { ids: journal.ids().clone(), memory_budget_bytes };
+        Ok((journal, Engine::new(state, settings, jiff::tz::db(), clock.now())?))
+    }
+
+    /// Serves until told to stop, or until a write fails.
+    fn serve(&self, journal: Journal, engine: Engine, clock: &Clock) -> Result<(), JournalError> {
+        let (tenure, commands, head) = Tenure::new(journal);
+        let handoff = Handoff::default();
+        let housekeeper = Housekeeper::default();
+        let (to_housekeeper, checkpoints) = mpsc::channel();
+        self.phase.send_replace(Phase::Serving(tenure.clone()));
+
+        thread::scope(|scope| {
+            let committer = spawn(scope, "committer", || {
+                let _closing = handoff.close_on_drop();
+                committer::run(&tenure, &handoff, head, to_housekeeper, clock)
+            });
+            let cleaner = spawn(scope, "housekeeper", || {
+                let _closing = handoff.close_on_drop();
+                housekeeper.run(tenure.journal(), checkpoints, clock)
+            });
+            {
+                let _closing = handoff.close_on_drop();
+                let position = tenure.journal().head();
+                self.decide(engine, position, commands, &handoff, &housekeeper, clock);
+            }
+            let committed = join(committer);
+            let is_stopping = self.stop.is_cancelled();
+            self.phase.send_replace(if is_stopping { Phase::Stopped } else { Phase::Loading });
+            tenure.sessions().close();
+            committed.and(join(cleaner))
+        })
+    }
+
+    /// The engine's loop. It never waits to fill a batch: it takes what has come and hands it on.
+    fn decide(
+        &self,
+        mut engine: Engine,
+        mut position: u64,
+        commands: mpsc::Receiver<Command>,
+        handoff: &Handoff,
+        housekeeper: &Housekeeper,
+        clock: &Clock,
+    ) {
+        while !self.stop.is_cancelled() {
+            let first =
+                commands.recv_timeout(engine.next_tick().saturating_sub(clock.since(engine.now())));
+            engine.advance(clock.now());
+            let mut answers = Vec::new();
+            for command in first.into_iter().chain(commands.try_iter()) {
+                answers.push(command(&mut engine));
+                if answers.len().max(engine.pending_events()) >= BATCH_FULL {
+                    break;
+                }
+            }
+            engine.tick();
+
+            let output = engine.take_output();
+            position += output.events.len() as u64;
+            let checkpoint = housekeeper.take_request().then(|| (position, engine.snapshot()));
+            if !handoff.give(Decided::new(output, answers, checkpoint)) {
+                return;
+            }
+        }
+    }
+}
+
+fn spawn<'scope, T: Send + 'scope>(
+    scope: &'scope thread::Scope<'scope, '_>,
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'scope,
+) -> thread::ScopedJoinHandle<'scope, T> {
+    let builder = thread::Builder::new().name(name.to_owned());
+    builder.spawn_scoped(scope, work).expect("the system allows two more threads")
+}
+
+fn join<T>(thread: thread::ScopedJoinHandle<'_, T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}

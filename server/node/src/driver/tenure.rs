@@ -1,0 +1,123 @@
+//! One load of a namespace, as the services use it.
+
+use std::sync::{Arc, mpsc};
+
+use belfry_engine::{Engine, Ids};
+use belfry_journal::{Journal, JournalError, Position};
+use tokio::sync::{Semaphore, oneshot, watch};
+use tonic::Status;
+
+use super::sessions::Sessions;
+
+/// Further calls wait outside, so the engine's queue is bounded.
+const MAX_CALLS_IN_FLIGHT: usize = 4096;
+/// Reads of the store take a thread each. Few are allowed, so that they cannot crowd out firing.
+const MAX_READS_IN_FLIGHT: usize = 4;
+
+/// Runs on the engine's thread.
+pub(super) type Command = Box<dyn FnOnce(&mut Engine) -> Answer + Send>;
+/// Runs once all that was decided up to its command is durable. Never runs if that fails.
+pub(super) type Answer = Box<dyn FnOnce() + Send>;
+
+/// An engine and its journal, until the server stops or a commit fails.
+pub(crate) struct Tenure {
+    commands: mpsc::Sender<Command>,
+    calls: Semaphore,
+    reads: Semaphore,
+    journal: Arc<Journal>,
+    head: watch::Receiver<Position>,
+    sessions: Sessions,
+}
+
+impl Tenure {
+    pub(super) fn new(
+        journal: Journal,
+    ) -> (Arc<Self>, mpsc::Receiver<Command>, watch::Sender<Position>) {
+        let (commands, command_receiver) = mpsc::channel();
+        let (head_sender, head) = watch::channel(journal.head());
+        let tenure = Self {
+            commands,
+            calls: Semaphore::new(MAX_CALLS_IN_FLIGHT),
+            reads: Semaphore::new(MAX_READS_IN_FLIGHT),
+            journal: Arc::new(journal),
+            head,
+            sessions: Sessions::default(),
+        };
+        (Arc::new(tenure), command_receiver, head_sender)
+    }
+
+    /// Runs `decide` on the engine, and returns its result once what it saw and did is durable.
+    pub async fn call<T: Send + 'static>(
+        &self,
+        decide: impl FnOnce(&mut Engine) -> T + Send + 'static,
+    ) -> Result<T, Status> {
+        let _in_flight = self.calls.acquire().await;
+        let (sender, receiver) = oneshot::channel();
+        self.submit(decide, move |result| drop(sender.send(result)));
+        receiver.await.map_err(|_| unavailable())
+    }
+
+    /// Like [`Tenure::call`] without the wait. The caller must bound how many it has in flight.
+    pub fn submit<T: Send + 'static>(
+        &self,
+        decide: impl FnOnce(&mut Engine) -> T + Send + 'static,
+        when_durable: impl FnOnce(T) + Send + 'static,
+    ) {
+        let command: Command = Box::new(move |engine| {
+            let result = decide(engine);
+            Box::new(move || when_durable(result))
+        });
+        // If the engine has gone, dropping the command tells whoever waits for it.
+        self.commands.send(command).ok();
+    }
+
+    pub(super) fn wake(&self) {
+        self.submit(|_| (), |()| ());
+    }
+
+    /// Reads from the journal, off the async threads.
+    pub async fn read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Journal) -> Result<T, JournalError> + Send + 'static,
+    ) -> Result<T, Status> {
+        let _in_flight = self.reads.acquire().await;
+        self.read_now(read).await
+    }
+
+    /// Like [`Tenure::read`], but ahead of queries: for what a worker's stream is waiting on.
+    pub async fn read_now<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Journal) -> Result<T, JournalError> + Send + 'static,
+    ) -> Result<T, Status> {
+        let journal = self.journal.clone();
+        let result = tokio::task::spawn_blocking(move || read(&journal)).await;
+        // Once the tenure is over its index is out of date, and a miss would mean nothing.
+        self.head.has_changed().map_err(|_| unavailable())?;
+        result.map_err(|_| unavailable())?.map_err(|error| match error {
+            JournalError::Trimmed => Status::out_of_range(error.to_string()),
+            _ if error.is_transient() => Status::unavailable(error.to_string()),
+            _ => Status::data_loss(error.to_string()),
+        })
+    }
+
+    pub fn journal(&self) -> &Journal {
+        &self.journal
+    }
+
+    pub fn ids(&self) -> &Ids {
+        self.journal.ids()
+    }
+
+    /// Follows the durable end of the log. It closes when the tenure ends.
+    pub fn head(&self) -> watch::Receiver<Position> {
+        self.head.clone()
+    }
+
+    pub fn sessions(&self) -> &Sessions {
+        &self.sessions
+    }
+}
+
+pub(crate) fn unavailable() -> Status {
+    Status::unavailable("the server is stopping or recovering; try again")
+}

@@ -1,0 +1,157 @@
+//! `StreamEvents`. A reader holds only a position, and reads the store when its connection can take
+//! more, so a slow one costs neither memory nor anyone else's time.
+
+use std::{sync::Arc, time::Duration};
+
+use belfry_engine::{Event, Ids, Invalid, Micros, parse_timestamp};
+use belfry_journal::{Journal, JournalError, Position};
+use belfry_proto::{
+    limits,
+    v1::{self as api, event::Type, stream_events_request::Start},
+};
+use prost::Message;
+use tokio::time::{Instant, timeout_at};
+use tonic::Status;
+
+use super::{ResponseStream, invalid};
+use crate::driver::{Tenure, unavailable, wall_time};
+
+/// How often a reader that is getting no events is sent its cursor.
+const HEARTBEAT: Duration = Duration::from_secs(1);
+
+struct Filter {
+    job: String,
+    types: Vec<Type>,
+    since: Option<Micros>,
+    until: Option<Micros>,
+}
+
+/// What one read of the log came to.
+struct Read {
+    events: Vec<api::Event>,
+    position: Position,
+    reached_until: bool,
+}
+
+pub(super) fn stream(
+    tenure: Arc<Tenure>,
+    request: api::StreamEventsRequest,
+) -> Result<ResponseStream<api::StreamEventsResponse>, Status> {
+    let filter = Arc::new(Filter::new(&request).map_err(invalid)?);
+    let has_times = filter.since.is_some() || filter.until.is_some();
+    let (mut position, mut from_oldest) = match &request.start {
+        Some(Start::Cursor(cursor)) if !cursor.is_empty() => {
+            (resume(tenure.journal(), cursor)?, false)
+        }
+        Some(Start::FromStart(true)) => (tenure.journal().start(), true),
+        _ if has_times => (tenure.journal().start(), true),
+        _ => (tenure.journal().head(), false),
+    };
+
+    Ok(Box::pin(async_stream::try_stream! {
+        let message = |position, events| {
+            api::StreamEventsResponse { cursor: tenure.ids().cursor(position), events }
+        };
+        let mut head = tenure.head();
+        yield message(position, Vec::new());
+        let mut heartbeat = Instant::now() + HEARTBEAT;
+        loop {
+            head.mark_unchanged();
+            let is_complete = filter.has_passed(&tenure).await?;
+            let (mut events, mut is_last) = (Vec::new(), is_complete);
+            if position < tenure.journal().head() {
+                let filter = filter.clone();
+                let from = (!std::mem::take(&mut from_oldest)).then_some(position);
+                let read = tenure.read(move |journal| filter.read(journal, from)).await?;
+                (events, position, is_last) = (read.events, read.position, read.reached_until);
+            } else if !is_complete && let Ok(changed) = timeout_at(heartbeat, head.changed()).await {
+                changed.map_err(|_| unavailable())?;
+            }
+            if !events.is_empty() || is_last || Instant::now() >= heartbeat {
+                yield message(position, events);
+                heartbeat = Instant::now() + HEARTBEAT;
+            }
+            if is_last {
+                break;
+            }
+        }
+    }))
+}
+
+fn resume(journal: &Journal, cursor: &str) -> Result<Position, Status> {
+    match journal.ids().parse_cursor(cursor) {
+        Some(position) if position < journal.start() => {
+            Err(Status::out_of_range(JournalError::Trimmed.to_string()))
+        }
+        Some(position) if position <= journal.head() => Ok(position),
+        _ if Ids::is_cursor(cursor) => Err(Status::out_of_range(
+            "the cursor is from another store's log, or beyond this one's end",
+        )),
+        _ => Err(invalid(Invalid::new("cursor", "expected a cursor from an earlier stream"))),
+    }
+}
+
+impl Filter {
+    fn new(request: &api::StreamEventsRequest) -> Result<Self, Invalid> {
+        let mut types = Vec::new();
+        for &number in &request.types {
+            match Type::try_from(number) {
+                Ok(Type::Unspecified) | Err(_) => {
+                    return Err(Invalid::new("types", format!("{number} is not a type of event")));
+                }
+                Ok(known) if !types.contains(&known) => types.push(known),
+                Ok(_) => {}
+            }
+        }
+        let since = parse_timestamp("since", request.since)?;
+        let until = parse_timestamp("until", request.until)?;
+        if since.zip(until).is_some_and(|(since, until)| until < since) {
+            return Err(Invalid::new("until", "must not be before since"));
+        }
+        Ok(Self { job: request.job.clone(), types, since, until })
+    }
+
+    /// Whether every event before `until` is in the log by now.
+    async fn has_passed(&self, tenure: &Tenure) -> Result<bool, Status> {
+        match self.until {
+            Some(until) if wall_time() >= until => {
+                tenure.call(move |engine| engine.now().wall >= until).await
+            }
+            _ => Ok(false),
+        }
+    }
+
+    /// Reads on from `from`, or else from the oldest event kept, wherever that is by now.
+    fn read(&self, journal: &Journal, from: Option<Position>) -> Result<Read, JournalError> {
+        let (mut position, events) = loop {
+            let start = from.unwrap_or_else(|| journal.start());
+            let start = self.since.map_or(start, |since| journal.skip_to_time(start, since));
+            match journal.read(start) {
+                Err(JournalError::Trimmed) if from.is_none() => {}
+                events => break (start, events?),
+            }
+        };
+        let (mut shown, mut bytes) = (Vec::new(), 0);
+        for event in events {
+            if self.until.is_some_and(|until| event.time >= until) {
+                return Ok(Read { events: shown, position, reached_until: true });
+            }
+            position += 1;
+            if self.matches(&event) {
+                shown.extend(event.to_api(journal.ids(), position));
+                bytes += shown.last().map_or(0, Message::encoded_len);
+                if bytes >= limits::RESPONSE_FULL_BYTES {
+                    break;
+                }
+            }
+        }
+        Ok(Read { events: shown, position, reached_until: false })
+    }
+
+    fn matches(&self, event: &Event) -> bool {
+        let Some((kind, job)) = event.subject() else { return false };
+        (self.job.is_empty() || self.job == job)
+            && (self.types.is_empty() || self.types.contains(&kind))
+            && self.since.is_none_or(|since| event.time >= since)
+    }
+}

@@ -1,0 +1,57 @@
+//! The `Scheduler` and `Workers` services. They check requests, ask the engine and read history.
+
+mod events;
+mod pages;
+mod runs;
+mod scheduler;
+mod worker_inbound;
+mod worker_outbound;
+mod workers;
+
+use std::{pin::Pin, sync::Arc};
+
+use belfry_engine::{Invalid, Refusal};
+use belfry_proto::{DEFAULT_NAME, NAMESPACE_HEADER};
+use futures_util::Stream;
+use tonic::{Code, Request, Status};
+use tonic_types::{ErrorDetails, StatusExt};
+
+use crate::driver::{Namespace, Tenure};
+
+type ResponseStream<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
+
+#[derive(Clone)]
+pub(crate) struct Service {
+    namespace: Namespace,
+}
+
+impl Service {
+    pub fn new(namespace: Namespace) -> Self {
+        Self { namespace }
+    }
+
+    /// The namespace that a request is for, and its message.
+    fn open<T>(&self, request: Request<T>) -> Result<(Arc<Tenure>, T), Status> {
+        match request.metadata().get(NAMESPACE_HEADER) {
+            Some(name) if name != DEFAULT_NAME && !name.is_empty() => Err(Status::not_found(
+                format!("there is no namespace {name:?}; the only one is {DEFAULT_NAME:?}"),
+            )),
+            _ => Ok((self.namespace.tenure()?, request.into_inner())),
+        }
+    }
+}
+
+fn invalid(fault: Invalid) -> Status {
+    let message = fault.to_string();
+    let details = ErrorDetails::with_bad_request_violation(fault.field, fault.message);
+    Status::with_error_details(Code::InvalidArgument, message, details)
+}
+
+fn refused(refusal: Refusal) -> Status {
+    match refusal {
+        Refusal::Invalid(fault) => invalid(fault),
+        Refusal::NotFound(message) => Status::not_found(message),
+        Refusal::Full(message) => Status::resource_exhausted(message),
+        Refusal::Conflict(message) => Status::aborted(message),
+    }
+}

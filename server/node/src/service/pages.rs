@@ -1,0 +1,97 @@
+//! Pages of jobs and of runs.
+
+use std::collections::BTreeMap;
+
+use belfry_engine::{Engine, Invalid, JobQuery, Name, Page, RunId, RunQuery, page_size};
+use belfry_proto::{limits, v1 as api};
+use prost::Message;
+use tonic::Status;
+
+use super::invalid;
+use crate::driver::Tenure;
+
+/// Sets a job page token apart from a name typed in its place.
+const JOB_TOKEN_PREFIX: &str = "after:";
+
+pub(super) async fn jobs(
+    tenure: &Tenure,
+    request: &api::ListJobsRequest,
+) -> Result<api::ListJobsResponse, Status> {
+    let query = JobQuery::new(request).map_err(invalid)?;
+    let limit = page_size(request.page_size).map_err(invalid)?;
+    let after = match request.page_token.as_str() {
+        "" => "",
+        token => {
+            token.strip_prefix(JOB_TOKEN_PREFIX).ok_or_else(|| invalid(Invalid::page_token()))?
+        }
+    };
+    let list = move |engine: &Engine, after: Name, limit| engine.list_jobs(&query, &after, limit);
+    let page = gather(tenure, after.into(), limit, list, Message::encoded_len).await?;
+    let token = page.resume.map(|name| format!("{JOB_TOKEN_PREFIX}{}", &*name));
+    Ok(api::ListJobsResponse { jobs: page.items, next_page_token: token.unwrap_or_default() })
+}
+
+pub(super) async fn runs(
+    tenure: &Tenure,
+    request: &api::ListRunsRequest,
+) -> Result<api::ListRunsResponse, Status> {
+    let query = RunQuery::new(request).map_err(invalid)?;
+    let limit = page_size(request.page_size).map_err(invalid)?;
+    let before = match request.page_token.as_str() {
+        "" => RunId::MAX,
+        token => tenure.ids().parse_run(token).ok_or_else(|| invalid(Invalid::page_token()))?,
+    };
+
+    // Live runs first: one that finishes in between is then seen twice rather than not at all.
+    let mut found = BTreeMap::new();
+    // Above this id, `found` has every match.
+    let mut known_above = 0;
+    if query.wants_live() {
+        let query = query.clone();
+        let list = move |engine: &Engine, before, limit| engine.list_runs(&query, before, limit);
+        let live = gather(tenure, before, limit, list, |(_, run)| run.encoded_len()).await?;
+        known_above = live.resume.map_or(0, |lowest_seen| lowest_seen - 1);
+        found.extend(live.items);
+    }
+    if query.wants_finished() {
+        let finished =
+            tenure.read(move |journal| journal.finished_runs(&query, before, limit)).await?;
+        known_above = known_above.max(finished.left_out);
+        let shown = finished.runs.into_iter().map(|(id, run)| (id, run.to_api(tenure.ids())));
+        found.extend(shown.map(|(id, run)| (id, api::Run { payload: None, ..run })));
+    }
+
+    let (mut runs, mut bytes) = (Vec::new(), 0);
+    while runs.len() < limit
+        && bytes < limits::RESPONSE_FULL_BYTES
+        && let Some(highest) = found.last_entry().filter(|entry| *entry.key() > known_above)
+    {
+        bytes += highest.get().encoded_len();
+        runs.push(highest.remove());
+    }
+    let has_more = known_above > 0 || !found.is_empty();
+    let token = runs.last().filter(|_| has_more).map(|last: &api::Run| last.id.clone());
+    Ok(api::ListRunsResponse { runs, next_page_token: token.unwrap_or_default() })
+}
+
+/// Fills a page from as many of the engine's bounded scans as that takes.
+async fn gather<Item: Send + 'static, Key: Send + 'static>(
+    tenure: &Tenure,
+    from: Key,
+    limit: usize,
+    list: impl Fn(&Engine, Key, usize) -> Page<Item, Key> + Clone + Send + 'static,
+    size: impl Fn(&Item) -> usize,
+) -> Result<Page<Item, Key>, Status> {
+    let (mut page, mut bytes) = (Page { items: Vec::new(), resume: Some(from) }, 0);
+    while page.items.len() < limit
+        && bytes < limits::RESPONSE_FULL_BYTES
+        && let Some(from) = page.resume.take()
+    {
+        let (list, room) = (list.clone(), limit - page.items.len());
+        let more = tenure.call(move |engine| list(engine, from, room)).await?;
+        bytes += more.items.iter().map(&size).sum::<usize>();
+        page.items.extend(more.items);
+        page.resume = more.resume;
+    }
+    Ok(page)
+}

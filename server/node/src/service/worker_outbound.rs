@@ -1,0 +1,157 @@
+//! From the engine to a worker's stream: adds what is in the store, and keeps messages small.
+
+use std::sync::Arc;
+
+use belfry_engine::{AttemptId, Closing, Firing, Outbound, Unless};
+use belfry_journal::{Journal, JournalError};
+use belfry_proto::{limits, trace::TraceContext, v1 as api};
+use prost::Message;
+use tokio_util::sync::DropGuard;
+use tonic::{Code, Status};
+
+use super::{ResponseStream, workers::Session};
+use crate::driver::{Mailbox, Tenure, unavailable};
+
+/// The stream of responses. The other direction is read for as long as it lasts.
+pub(super) fn stream(
+    session: Arc<Session>,
+    mut mailbox: Mailbox,
+    reading: DropGuard,
+) -> ResponseStream<api::WorkResponse> {
+    Box::pin(async_stream::try_stream! {
+        let _reading = reading;
+        loop {
+            let mut unsent = match mailbox.recv().await.unwrap_or_else(|| Err(unavailable())) {
+                Err(status) if status.code() == Code::Ok => break,
+                letter => Unsent::new(*letter?),
+            };
+            while !unsent.is_empty() {
+                let response;
+                (response, unsent) = next_response(&session.tenure, unsent).await?;
+                session.room_for_acks.add_permits(response.acks.len());
+                yield response;
+            }
+            match unsent.closing {
+                None => {}
+                Some(Closing::Finished) => break,
+                Some(Closing::Replaced) => Err(Status::aborted("a newer stream has this worker id"))?,
+                Some(Closing::LeaseEnded) => {
+                    Err(Status::unavailable("the lease has ended and its attempts are lost; reconnect"))?;
+                }
+                Some(Closing::Full) => Err(Status::resource_exhausted(format!(
+                    "{} workers hold a lease, which is the most allowed",
+                    limits::MAX_WORKERS
+                )))?,
+            }
+        }
+    })
+}
+
+async fn next_response(
+    tenure: &Tenure,
+    mut unsent: Unsent,
+) -> Result<(api::WorkResponse, Unsent), Status> {
+    if unsent.needs_store {
+        return tenure.read_now(move |journal| Ok((unsent.take(journal)?, unsent))).await;
+    }
+    let response =
+        unsent.take(tenure.journal()).map_err(|error| Status::internal(error.to_string()))?;
+    Ok((response, unsent))
+}
+
+/// What is left to send of an [`Outbound`].
+struct Unsent {
+    first: Option<api::WorkResponse>,
+    acks: std::vec::IntoIter<Unless<api::Ack>>,
+    firings: std::vec::IntoIter<Firing>,
+    cancels: std::vec::IntoIter<Unless<api::Cancel>>,
+    draining: bool,
+    closing: Option<Closing>,
+    needs_store: bool,
+}
+
+impl Unsent {
+    fn new(outbound: Outbound) -> Self {
+        let Outbound { welcome, ping, acks, firings, cancels, draining, closing } = outbound;
+        let needs_store = firings.iter().any(Firing::has_stored_payload)
+            || acks.iter().any(|ack| ack.reported.is_some())
+            || cancels.iter().any(|cancel| cancel.reported.is_some());
+        let has_first = welcome.is_some() || ping.is_some();
+        Self {
+            first: has_first.then(|| api::WorkResponse { welcome, ping, ..Default::default() }),
+            acks: acks.into_iter(),
+            firings: firings.into_iter(),
+            cancels: cancels.into_iter(),
+            draining,
+            closing,
+            needs_store,
+        }
+    }
+
+    fn items(&self) -> usize {
+        self.acks.len() + self.firings.len() + self.cancels.len()
+    }
+
+    fn is_empty(&self) -> bool {
+        self.first.is_none() && self.items() == 0 && !self.draining
+    }
+
+    /// Takes as much as makes one response. It reads the store only if `needs_store`.
+    fn take(&mut self, journal: &Journal) -> Result<api::WorkResponse, JournalError> {
+        let mut response = self.first.take().unwrap_or_default();
+        let mut bytes = 0;
+        while bytes < limits::RESPONSE_FULL_BYTES {
+            if let Some(Unless { part: mut ack, reported }) = self.acks.next() {
+                if was_reported(journal, reported)? {
+                    (ack.accepted, ack.note) = (true, String::new());
+                }
+                bytes += ack.encoded_len();
+                response.acks.push(ack);
+            } else if let Some(firing) = self.firings.next() {
+                let firing = complete(journal, &firing)?;
+                bytes += firing.encoded_len();
+                response.firings.push(firing);
+            } else if let Some(Unless { part: cancel, reported }) = self.cancels.next() {
+                if !was_reported(journal, reported)? {
+                    bytes += cancel.encoded_len();
+                    response.cancels.push(cancel);
+                }
+            } else {
+                response.draining = std::mem::take(&mut self.draining).then_some(api::Draining {});
+                break;
+            }
+        }
+        Ok(response)
+    }
+}
+
+fn was_reported(journal: &Journal, attempt: Option<AttemptId>) -> Result<bool, JournalError> {
+    let Some(attempt) = attempt else { return Ok(false) };
+    Ok(journal.finished_run(attempt.run)?.is_some_and(|run| run.was_reported(attempt)))
+}
+
+/// The firing as the worker gets it, with its payload and under a span of its own.
+fn complete(journal: &Journal, firing: &Firing) -> Result<api::Firing, JournalError> {
+    let mut message = firing.to_api(journal.ids());
+    if firing.has_stored_payload() {
+        // Missing only if the run has since been lost, finished and trimmed. Running it with no
+        // payload would be worse than ending the stream.
+        message.payload = Some(journal.payload(firing.attempt.run)?.ok_or(JournalError::Trimmed)?);
+    }
+    let span = tracing::info_span!(
+        parent: None,
+        "send",
+        otel.name = %format_args!("send {}", message.handler),
+        otel.kind = "producer",
+        messaging.system = "belfry",
+        messaging.operation.type = "send",
+        messaging.destination.name = message.queue,
+        messaging.message.id = message.run,
+        belfry.job = message.job,
+        belfry.attempt = message.attempt_number,
+    );
+    let submitter =
+        TraceContext { traceparent: message.traceparent, tracestate: message.tracestate };
+    let TraceContext { traceparent, tracestate } = submitter.adopt(&span);
+    Ok(api::Firing { traceparent, tracestate, ..message })
+}
