@@ -187,6 +187,9 @@ fn explain(error: &Error, text: &str) -> Problem {
         _ if indent.contains(|c| c != ' ') => {
             "this line is indented with a tab or another unusual blank; YAML needs spaces".into()
         }
+        _ if source.contains(":\u{a0}") || content.starts_with("-\u{a0}") => {
+            "this line has a no-break space where YAML needs a plain one".into()
+        }
         _ if key == "cron" && value.starts_with(['*', '@']) => {
             let expression = value.split(" #").next().unwrap_or(value).trim_end();
             format!("YAML needs quotes around a value that starts so: cron: {expression:?}")

@@ -129,6 +129,7 @@ fn a_mistake_is_reported_with_its_line_and_cause() {
         (job_with("    overlap: never"), 4, "expected one of queue_one, allow"),
         (job_with("    env:\n      BELFRY_RUN: x"), 5, "has no effect"),
         (job_with("\ttimeout: 1h"), 4, "tab"),
+        (format!("group:\u{a0}g\n{}", job_with("")), 1, "no-break space"),
         (job_with("    payload: {a: 1}"), 4, "quotes"),
         (job_with("  - name: b\n    command: ! grep x y"), 5, "quotes"),
         (trigger_with(&["cron: */5 * * * *"]), 5, "cron: \"*/5 * * * *\""),

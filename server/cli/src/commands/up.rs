@@ -1,0 +1,118 @@
+//! `belfry up`
+
+use std::{collections::HashSet, path::PathBuf};
+
+use anyhow::Context;
+use belfry_client::{Client, proto::ListJobsRequest};
+use belfry_runner::{CommandWorker, JobFile, Ledger, Screen};
+use futures_util::TryStreamExt;
+use tokio::task::spawn_blocking;
+
+use super::{
+    apply,
+    serve::{self, Server},
+    worker,
+};
+use crate::{feed::Feed, signals::StopSignals, text};
+
+const LEDGER_FOLDER: &str = "commands";
+const MAX_STRAYS_NAMED: usize = 20;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The job file
+    file: PathBuf,
+    #[command(flatten)]
+    server: serve::Args,
+    #[command(flatten)]
+    worker: worker::Options,
+}
+
+pub async fn run(args: Args, screen: Screen) -> anyhow::Result<()> {
+    let file = JobFile::load(&args.file)?;
+    let commands = CommandWorker::new(&file)?;
+    let signals = StopSignals::listen()?;
+    let server = Server::start(&args.server).await?;
+    let result = tokio::select! {
+        result = work(&args, &file, commands, &server, signals, &screen) => result,
+        // The supervisors stop the commands when this process exits.
+        error = server.failed() => Err(error),
+    };
+    server.stop().await;
+    result
+}
+
+async fn work(
+    args: &Args,
+    file: &JobFile,
+    commands: CommandWorker,
+    server: &Server,
+    mut signals: StopSignals,
+    screen: &Screen,
+) -> anyhow::Result<()> {
+    // The server holds the data folder's lock, so any earlier `up` on it is dead.
+    let folder = args.server.data_dir.join(LEDGER_FOLDER);
+    let ledger =
+        Ledger::open(&folder).with_context(|| format!("cannot use {}", folder.display()))?;
+    let feed = Feed::open(&server.client, ledger.worker_name()).await?;
+
+    let declared = apply::declare(file, &server.client).await?;
+    server.announce(screen);
+    for line in declared.lines() {
+        screen.line(line.into()).await;
+    }
+    name_strays(file, &server.client, screen).await?;
+    tokio::spawn(feed.show(screen.clone()));
+
+    let replaced = dead_workers(&ledger, &server.client, screen).await?;
+    if commands.commands() == 0 {
+        signals.next().await;
+        return Ok(());
+    }
+    let worker = args.worker.worker(commands, &server.url, screen, Some(ledger))?;
+    args.worker.work(worker.replaces(replaced), signals, screen).await
+}
+
+/// Names the stored jobs that the file does not have.
+async fn name_strays(file: &JobFile, client: &Client, screen: &Screen) -> anyhow::Result<()> {
+    let declared: HashSet<_> = file.jobs().iter().map(|job| &job.definition.name).collect();
+    let mut stored = client.list_jobs(ListJobsRequest { page_size: 1000, ..Default::default() });
+    let mut strays = 0;
+    while let Some(listed) = stored.try_next().await? {
+        let name = listed.job.unwrap_or_default().name;
+        strays += usize::from(!declared.contains(&name));
+        if !declared.contains(&name) && strays <= MAX_STRAYS_NAMED {
+            let advice = "It stays scheduled; `belfry job delete` removes it.";
+            screen.line(format!("{name} is in the store but not in the file. {advice}")).await;
+        }
+    }
+    if let Some(more @ 1..) = strays.checked_sub(MAX_STRAYS_NAMED) {
+        screen.line(format!("The same goes for {}.", text::count(more as u64, "other job"))).await;
+    }
+    Ok(())
+}
+
+/// Ends what earlier workers on this folder left running. Returns their ids if it is all gone.
+async fn dead_workers(
+    ledger: &Ledger,
+    client: &Client,
+    screen: &Screen,
+) -> anyhow::Result<Vec<String>> {
+    let old = ledger.clone();
+    let in_doubt = spawn_blocking(move || old.end_old_commands()).await??;
+    for record in &in_doubt {
+        screen
+            .line(format!(
+                "A command from before the restart may still be running, so unfinished runs wait \
+                 for the old lease to end. Its session is the supervisor's pid in {}",
+                record.display()
+            ))
+            .await;
+    }
+    if !in_doubt.is_empty() {
+        return Ok(Vec::new());
+    }
+    let workers: Vec<_> = client.list_workers().try_collect().await?;
+    let ours = workers.into_iter().filter(|old| old.name == ledger.worker_name() && !old.connected);
+    Ok(ours.map(|old| old.id).collect())
+}
