@@ -41,3 +41,8 @@ pub use crate::{
     protocol::StopReason,
     worker::{Context, IntoOutcome, Outcome, Worker},
 };
+
+/// Compiles the manual's examples. The page is outside this folder, so no other build may need it.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/rust-client.md")]
+struct Manual;

@@ -9,6 +9,8 @@ mod lease;
 mod link;
 mod session;
 mod stop_reason;
+#[cfg(test)]
+mod tests;
 
 pub use session::{Action, Session};
 pub use stop_reason::StopReason;

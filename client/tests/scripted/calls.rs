@@ -1,0 +1,183 @@
+use std::time::{Duration, UNIX_EPOCH};
+
+use belfry_client::{
+    Client, Dialect, Error, Job, NewRun, OnLost, Overlap, Payload, Target, Trigger, TryStreamExt,
+    limits, proto,
+};
+use tokio::{io::AsyncReadExt, net::TcpListener};
+use tonic::{Code, Status};
+use tonic_types::{ErrorDetails, StatusExt};
+
+use crate::server::{Server, soon};
+
+const EMPTY: Result<(), Status> = Ok(());
+
+fn refuse(status: Status) -> Result<(), Status> {
+    Err(status)
+}
+
+#[tokio::test]
+async fn a_retry_repeats_the_request_id_and_the_next_call_does_not() {
+    let mut server = Server::start();
+    let client = server.client.clone();
+    let ids = || Ok(proto::EnqueueResponse { ids: vec!["r1".into()] });
+    let calls = async {
+        assert_eq!(client.enqueue(NewRun::new("h")).await.unwrap(), "r1");
+        client.enqueue(NewRun::new("h")).await.unwrap();
+        client.enqueue_with_id("mine", NewRun::new("h")).await.unwrap();
+    };
+    let script = async {
+        let first: proto::EnqueueRequest = server.answer(refuse(Status::unavailable(""))).await;
+        assert!(!first.request_id.is_empty());
+        assert_eq!(first, server.answer(ids()).await);
+        assert_ne!(first, server.answer(ids()).await);
+        assert_eq!(server.answer::<proto::EnqueueRequest>(ids()).await.request_id, "mine");
+    };
+    tokio::join!(calls, script);
+}
+
+#[tokio::test]
+async fn every_call_that_changes_things_carries_a_request_id() {
+    let mut server = Server::start();
+    let client = server.client.clone();
+    let calls = async {
+        client.schedule(proto::Job::default()).await.unwrap();
+        client.delete_job("j").await.unwrap();
+        client.run_job("j").await.unwrap();
+        client.pause(Target::trigger("j", "t")).await.unwrap();
+        client.resume(Target::group("g")).await.unwrap();
+    };
+    let script = async {
+        let schedule: proto::ScheduleJobRequest = server.answer(EMPTY).await;
+        let delete: proto::DeleteJobRequest = server.answer(EMPTY).await;
+        let reply = proto::RunJobResponse { run: Some(proto::Run::default()) };
+        let run: proto::RunJobRequest = server.answer(Ok(reply)).await;
+        let pause: proto::PauseTriggerRequest = server.answer(EMPTY).await;
+        let resume: proto::ResumeTriggerRequest = server.answer(EMPTY).await;
+        assert_eq!([&pause.job, &pause.trigger, &resume.group], ["j", "t", "g"]);
+        [
+            schedule.request_id,
+            delete.request_id,
+            run.request_id,
+            pause.request_id,
+            resume.request_id,
+        ]
+    };
+    let ((), ids) = tokio::join!(calls, script);
+    assert!(ids.iter().all(|id| !id.is_empty()), "{ids:?}");
+}
+
+#[tokio::test]
+async fn a_connection_cut_in_mid_call_is_tried_again() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let client = Client::new(listener.local_addr().unwrap().to_string()).unwrap();
+    let cut_three = async {
+        for _ in 0..3 {
+            listener.accept().await.unwrap().0.read_u8().await.unwrap();
+        }
+    };
+    tokio::select! {
+        outcome = client.get_job("j") => panic!("it gave up: {outcome:?}"),
+        () = soon(cut_three) => {}
+    }
+}
+
+#[tokio::test]
+async fn retries_end_with_an_error_that_names_the_server() {
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let address = socket.local_addr().unwrap().to_string();
+    let client = Client::new(&address).unwrap().with_retry_for(Duration::from_millis(50));
+    let called = soon(client.get_job("j")).await.unwrap_err();
+    for error in [called, Client::connect(&address).await.unwrap_err()] {
+        assert!(error.is_unavailable() && error.to_string().contains(&address), "{error:?}");
+    }
+}
+
+#[tokio::test]
+async fn statuses_become_typed_errors_and_are_not_retried() {
+    let mut server = Server::start();
+    let client = server.client.clone();
+    let mut error = async |status| {
+        let answer = server.answer::<proto::GetJobRequest>(refuse(status));
+        tokio::join!(soon(client.get_job("j")), answer).0.unwrap_err()
+    };
+    let detail = ErrorDetails::with_bad_request_violation("job.name", "is empty");
+    let invalid = Status::with_error_details(Code::InvalidArgument, "job.name: is empty", detail);
+    let invalid = error(invalid).await;
+    assert_eq!(invalid.to_string(), "job.name: is empty");
+    assert!(matches!(invalid, Error::InvalidArgument { field, .. } if field == "job.name"));
+    assert_eq!(error(Status::invalid_argument("bare")).await.to_string(), "bare");
+    assert!(matches!(error(Status::not_found("")).await, Error::NotFound(_)));
+    assert!(matches!(error(Status::resource_exhausted("")).await, Error::Full(_)));
+    assert!(matches!(error(Status::aborted("")).await, Error::Conflict(_)));
+    assert!(matches!(error(Status::failed_precondition("")).await, Error::FailedPrecondition(_)));
+}
+
+#[tokio::test]
+async fn bad_input_is_refused_by_name_before_anything_is_sent() {
+    let field = |error| match error {
+        Error::InvalidArgument { field, .. } => field,
+        other => panic!("{other:?}"),
+    };
+    for url in ["", "http://", "https://localhost:1", "localhost:1/x", "localhost:99999", "a b"] {
+        assert_eq!(field(Client::new(url).unwrap_err()), "server", "{url}");
+    }
+    for url in ["localhost:7470", "http://127.0.0.1:7470/", "[::1]:7470", "http://localhost"] {
+        Client::new(url).unwrap();
+    }
+    let client = Server::start().client;
+    assert_eq!(field(client.pause(Target::trigger("j", "")).await.unwrap_err()), "trigger");
+    let large = NewRun::new("h").binary(vec![0; limits::MAX_PAYLOAD_BYTES]);
+    assert_eq!(field(client.enqueue_all(vec![large; 33]).await.unwrap_err()), "request");
+    let misnamed = client.with_namespace("a\nb");
+    assert_eq!(field(misnamed.get_job("j").await.unwrap_err()), "namespace");
+}
+
+#[tokio::test]
+async fn a_list_follows_its_pages_and_keeps_its_filter() {
+    let mut server = Server::start();
+    let request = proto::ListRunsRequest { job: "j".into(), ..Default::default() };
+    let runs = server.client.list_runs(request).map_ok(|run| run.id).try_collect::<Vec<_>>();
+    let script = async {
+        for (token, ids, next) in [("", &["a", "b"][..], "1"), ("1", &[], "2"), ("2", &["c"], "")] {
+            let run = |id: &&str| proto::Run { id: id.to_string(), ..Default::default() };
+            let runs = ids.iter().map(run).collect();
+            let page = proto::ListRunsResponse { runs, next_page_token: next.into() };
+            let request: proto::ListRunsRequest = server.answer(Ok(page)).await;
+            assert_eq!([request.job, request.page_token], ["j", token]);
+        }
+    };
+    assert_eq!(tokio::join!(runs, script).0.unwrap(), ["a", "b", "c"]);
+}
+
+#[test]
+fn builders_set_what_they_are_given_and_no_defaults() {
+    let bare = proto::Job { name: "j".into(), handler: "h".into(), ..Default::default() };
+    assert_eq!(proto::Job::from(Job::new("j", "h")), bare);
+
+    let cron = Trigger::cron("0 0 * * * ?").name("t").time_zone("UTC").dialect(Dialect::Quartz);
+    let job = Job::new("j", "h").json(&[1]).unwrap().trigger(cron.end_time(UNIX_EPOCH));
+    let job = job.overlap(Overlap::Allow).on_lost(OnLost::Fail).timeout(Duration::MAX);
+    let cron = proto::Cron {
+        expression: "0 0 * * * ?".into(),
+        time_zone: "UTC".into(),
+        dialect: Dialect::Quartz.into(),
+    };
+    let expected = proto::Job {
+        payload: Some(Payload::text("[1]")),
+        overlap: Overlap::Allow.into(),
+        on_lost: OnLost::Fail.into(),
+        timeout: Some(belfry_proto::Duration { seconds: i64::MAX, nanos: 0 }),
+        triggers: vec![proto::Trigger {
+            name: "t".into(),
+            schedule: Some(proto::trigger::Schedule::Cron(cron)),
+            end_time: Some(Default::default()),
+            ..Default::default()
+        }],
+        ..bare
+    };
+    let request = proto::ScheduleJobRequest::from(job.expected_revision(0).request_id("id"));
+    assert_eq!(request.job, Some(expected));
+    assert_eq!((request.expected_revision, &*request.request_id), (Some(0), "id"));
+}

@@ -1,0 +1,8 @@
+//! The client and the worker runtime, against a server on loopback that each test plays by hand.
+
+mod calls;
+mod events;
+mod server;
+mod stopping;
+mod trace;
+mod worker;
