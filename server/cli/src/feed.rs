@@ -1,7 +1,9 @@
 //! The lines of `belfry up` that come from the server's events, and not from its own commands.
 
+use std::time::SystemTime;
+
 use belfry_client::{
-    Client, Error, Events,
+    Client, Error,
     proto::{Event, StreamEventsRequest, event::Type},
 };
 use belfry_runner::Screen;
@@ -19,40 +21,28 @@ const TYPES: [Type; 7] = [
     Type::SlotsSkipped,
 ];
 
-pub struct Feed {
-    client: Client,
-    events: Events,
-    narrator: Narrator,
-}
-
-impl Feed {
-    /// Starts from now.
-    pub async fn open(client: &Client, own_worker: &str) -> Result<Self, Error> {
-        let mut events = follow(client);
-        events.ready().await?;
-        Ok(Self { client: client.clone(), events, narrator: Narrator::new(own_worker) })
-    }
-
-    pub async fn show(mut self, screen: Screen) {
-        while let Some(event) = self.events.next().await {
-            match event {
-                Ok(event) => {
-                    if let Some(line) = self.narrator.line(&event) {
-                        screen.news(&event.job, &line).await;
-                    }
+/// Shows what has happened since `start`, which includes the slots that a starting server skips.
+pub async fn show(client: Client, start: SystemTime, own_worker: String, screen: Screen) {
+    let follow = |since: SystemTime| {
+        let (types, since) = (TYPES.map(i32::from).into(), Some(since.into()));
+        client.events(StreamEventsRequest { types, since, ..Default::default() })
+    };
+    let mut narrator = Narrator::new(&own_worker);
+    let mut events = follow(start);
+    while let Some(event) = events.next().await {
+        match event {
+            Ok(event) => {
+                if let Some(line) = narrator.line(&event) {
+                    screen.news(&event.job, &line).await;
                 }
-                Err(Error::OutOfRange(_)) => {
-                    screen.line("(events came faster than they could be shown)".into()).await;
-                    self.events = follow(&self.client);
-                }
-                Err(error) => tracing::warn!(%error, "cannot follow the server's events"),
             }
+            Err(Error::OutOfRange(_)) => {
+                screen.line("(events came faster than they could be shown)".into()).await;
+                events = follow(SystemTime::now());
+            }
+            Err(error) => tracing::warn!(%error, "cannot follow the server's events"),
         }
     }
-}
-
-fn follow(client: &Client) -> Events {
-    client.events(StreamEventsRequest { types: TYPES.map(i32::from).into(), ..Default::default() })
 }
 
 struct Narrator {
@@ -72,7 +62,7 @@ impl Narrator {
         let Event { run, worker_name: worker, .. } = event;
         let after_loss = std::mem::take(&mut self.just_lost) == *run;
         let shown_by_worker = *worker == self.own_worker;
-        let why = match text::brief(&event.reason) {
+        let why = match text::brief(&event.reason, 200) {
             reason if reason.is_empty() => reason,
             reason => format!(": {reason}"),
         };

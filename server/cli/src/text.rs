@@ -64,9 +64,9 @@ pub fn duration(duration: Option<belfry_proto::Duration>) -> String {
     duration.map(|duration| humantime::format_duration(duration).to_string()).unwrap_or_default()
 }
 
-/// The first line of `text`, cut to fit in a table.
-pub fn brief(text: &str) -> String {
-    let start: String = text.lines().next().unwrap_or_default().chars().take(60).collect();
+/// The first line of `text`, cut to `width` characters.
+pub fn brief(text: &str, width: usize) -> String {
+    let start: String = text.lines().next().unwrap_or_default().chars().take(width).collect();
     if start.len() < text.trim_end().len() { start + "..." } else { start }
 }
 

@@ -61,7 +61,7 @@ fn state(text: &str) -> Result<State, &'static str> {
 }
 
 fn row(run: proto::Run) -> [String; 6] {
-    let detail = text::brief(&progress(&run).unwrap_or_else(|| run.error.clone()));
+    let detail = text::brief(&progress(&run).unwrap_or_else(|| run.error.clone()), 60);
     let state = text::word(run.state().as_str_name());
     let job = if run.job.is_empty() { format!("({})", run.handler) } else { run.job };
     [run.id, job, state, text::time_cell(run.scheduled_time), text::time_cell(run.end_time), detail]

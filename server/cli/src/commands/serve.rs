@@ -3,7 +3,7 @@
 use std::{
     net::{SocketAddr, ToSocketAddrs},
     path::PathBuf,
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use belfry_client::Client;
@@ -52,6 +52,7 @@ pub async fn run(args: Args, screen: Screen) -> anyhow::Result<()> {
 pub struct Server {
     node: Node,
     http: Option<SocketAddr>,
+    pub start_time: SystemTime,
     pub url: String,
     pub client: Client,
 }
@@ -62,6 +63,7 @@ impl Server {
             Some(address) => Some(health::bind(address).await?),
             None => None,
         };
+        let start_time = SystemTime::now();
         let node = Node::start(Config {
             data_dir: args.data_dir.clone(),
             listen: args.listen,
@@ -76,7 +78,7 @@ impl Server {
         if let Some(listener) = listener {
             health::spawn(listener, client.clone());
         }
-        Ok(Self { node, http, url, client })
+        Ok(Self { node, http, start_time, url, client })
     }
 
     pub fn announce(&self, screen: &Screen) {

@@ -13,7 +13,7 @@ use super::{
     serve::{self, Server},
     worker,
 };
-use crate::{feed::Feed, signals::StopSignals, text};
+use crate::{feed, signals::StopSignals, text};
 
 const LEDGER_FOLDER: &str = "commands";
 const MAX_STRAYS_NAMED: usize = 20;
@@ -54,7 +54,6 @@ async fn work(
     let folder = args.server.data_dir.join(LEDGER_FOLDER);
     let ledger =
         Ledger::open(&folder).with_context(|| format!("cannot use {}", folder.display()))?;
-    let feed = Feed::open(&server.client, ledger.worker_name()).await?;
 
     let declared = apply::declare(file, &server.client).await?;
     server.announce(screen);
@@ -62,7 +61,8 @@ async fn work(
         screen.line(line.into()).await;
     }
     name_strays(file, &server.client, screen).await?;
-    tokio::spawn(feed.show(screen.clone()));
+    let own_worker = ledger.worker_name().to_owned();
+    tokio::spawn(feed::show(server.client.clone(), server.start_time, own_worker, screen.clone()));
 
     let replaced = dead_workers(&ledger, &server.client, screen).await?;
     if commands.commands() == 0 {

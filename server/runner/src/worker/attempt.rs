@@ -59,7 +59,14 @@ pub async fn run(context: Context, runnable: Arc<Runnable>, shared: Arc<Shared>)
         }
         Ending::Stopped(cause) => {
             let why = explain(cause, &context).await;
-            (format!("stopped after {took}: {why}"), failure(&why, &stderr))
+            let outcome = match context.stop_reason() {
+                // The server names its own reasons.
+                Some(StopReason::Cancelled | StopReason::Timeout | StopReason::JobDeleted) => {
+                    Outcome::failure(&stderr)
+                }
+                _ => failure(&why, &stderr),
+            };
+            (format!("stopped after {took}: {why}"), outcome)
         }
     };
     shared.options.screen.news(job, &format!("{line} (run {})", firing.run)).await;
