@@ -68,6 +68,7 @@ class Worker:
         self.lease = lease
         self.grace = grace
         self.worker_id = ""
+        self.in_outage = False
         # When the latest message that the server is known to have received was sent.
         self.proven = -float("inf")
         self.grace_end: float | None = None
@@ -75,6 +76,7 @@ class Worker:
         self.waiting: dict[str, Firing] = {}
         self.running: dict[str, tuple[Firing, asyncio.Task[str]]] = {}
         self.results: dict[str, AttemptResult] = {}
+        # What to report for each running attempt that has been told to stop.
         self.stopping: dict[str, AttemptResult] = {}
         # Each stream has its own; None closes the sending side.
         self.outbox: asyncio.Queue[WorkRequest | None] = asyncio.Queue()
@@ -105,17 +107,24 @@ class Worker:
         return [*self.waiting, *self.running, *self.results]
 
     async def keep_connected(self) -> None:
-        while self.grace_end is None or self.holding():
+        while True:
             try:
                 async with grpc.aio.insecure_channel(self.address, OWN_CONNECTION) as channel:
                     await self.work(channel)
             except grpc.aio.AioRpcError as error:
                 if error.code() in FATAL:
                     raise
-                log.warning("reconnecting: %s", error.details())
+                self.note_outage(error.details())
             except TimeoutError:
-                log.warning("reconnecting: no ping has come")
+                self.note_outage("no ping has come")
+            if self.grace_end is not None and not self.holding():
+                return
             await asyncio.sleep(random.uniform(0.5, 1) * min(self.lease / 10, 1))
+
+    def note_outage(self, cause: str | None) -> None:
+        if not self.in_outage:
+            log.warning("reconnecting: %s", cause)
+        self.in_outage = True
 
     async def work(self, channel: grpc.aio.Channel) -> None:
         """Follows one stream to its end."""
@@ -155,6 +164,7 @@ class Worker:
         if message.welcome.worker_id != self.worker_id:
             for attempt in self.holding():
                 self.stop(attempt, AttemptResult.CANCELLED, "the lease was lost")
+        self.in_outage = False
         self.worker_id = message.welcome.worker_id
         self.lease = message.welcome.lease.ToTimedelta().total_seconds()
 

@@ -60,9 +60,7 @@ pub(super) fn spawn(
     };
     let (shut_down, grace) = watch::channel(Duration::MAX);
     let (finish, finished) = oneshot::channel();
-    let logs = tracing::dispatcher::get_default(Clone::clone);
     thread::Builder::new().name("belfry-worker".into()).spawn(move || {
-        let _logs = tracing::dispatcher::set_default(&logs);
         match runtime::Builder::new_current_thread().enable_all().build() {
             Ok(runtime) => {
                 finish.send(runtime.block_on(driver.run(results, grace))).ok();

@@ -2,21 +2,33 @@
 
 use std::{
     future::pending,
-    sync::Arc,
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
 use belfry_client::{
-    Context, Outcome, Payload, StopReason,
+    Context, Outcome, Payload, StopReason, Worker,
     proto::{Firing, WorkRequest, WorkResponse, attempt_result::Outcome as Kind, stop_reason},
 };
 use tokio::sync::{Notify, mpsc};
 use tonic::Status;
 
-use crate::server::{LONG, Running, Server, firing, soon, welcome};
+use crate::server::{Call, LONG, Running, Server, firing, soon, welcome};
 
 fn exclusive(handler: &str) -> Firing {
     Firing { exclusive: true, ..firing(handler) }
+}
+
+/// Gives the worker an exclusive attempt of `h` under a short lease that is never renewed.
+async fn fire_and_go_quiet(server: &mut Server, worker: Worker) -> (Running, Call) {
+    let running = Running::start(worker);
+    let mut call = server.accept().await;
+    call.next::<WorkRequest>().await;
+    call.send(WorkResponse {
+        firings: vec![exclusive("h")],
+        ..welcome("w1", Duration::from_secs(5))
+    });
+    (running, call)
 }
 
 /// A handler that shows the test its context and never returns, and a way to receive that context.
@@ -93,14 +105,31 @@ async fn the_lease_deadline_drops_an_exclusive_handler_whatever_its_stop_timeout
             pending::<()>().await;
         }
     };
-    let _running = Running::start(server.worker().stop_timeout(LONG).handle("h", handler));
-    let mut call = server.accept().await;
-    call.next::<WorkRequest>().await;
-    call.send(WorkResponse {
-        firings: vec![exclusive("h")],
-        ..welcome("w1", Duration::from_secs(5))
-    });
+    let worker = server.worker().stop_timeout(LONG).handle("h", handler);
+    let _running = fire_and_go_quiet(&mut server, worker).await;
     assert_eq!(soon(dropped.recv()).await, Some(Some(StopReason::LeaseDeadline)));
+}
+
+#[tokio::test]
+async fn a_handler_is_not_polled_once_its_deadline_has_passed() {
+    let mut server = Server::start();
+    let (sender, mut steps) = mpsc::unbounded_channel();
+    let sender = Mutex::new(Some(sender));
+    let handler = move |context: Context, (): ()| {
+        let steps = sender.lock().unwrap().take().unwrap();
+        async move {
+            steps.send("before").unwrap();
+            // As a freeze would, this has the runtime's next turn come after the deadline.
+            let deadline = *context.lease_deadline().unwrap().borrow() + Duration::from_millis(50);
+            let freeze = move || std::thread::sleep(deadline - Instant::now());
+            tokio::spawn(async move { freeze() }).await.unwrap();
+            steps.send("after").unwrap();
+        }
+    };
+    let worker = server.worker().stop_timeout(LONG).handle("h", handler);
+    let _running = fire_and_go_quiet(&mut server, worker).await;
+    assert_eq!(soon(steps.recv()).await, Some("before"));
+    assert_eq!(soon(steps.recv()).await, None);
 }
 
 #[tokio::test]

@@ -14,7 +14,8 @@ use crate::server::{Server, firing};
 async fn a_trace_runs_from_the_call_through_to_the_handler() {
     let tracer = SdkTracerProvider::builder().build().tracer("test");
     let layer = tracing_opentelemetry::layer().with_tracer(tracer);
-    let _tracing = tracing::subscriber::set_default(tracing_subscriber::registry().with(layer));
+    // Global, since `tracing` would let another test's thread switch the span off for a local one.
+    tracing::subscriber::set_global_default(tracing_subscriber::registry().with(layer)).unwrap();
     let mut server = Server::start();
     let client = server.client.clone();
 
