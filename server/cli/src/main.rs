@@ -1,5 +1,6 @@
 //! The `belfry` command.
 
+mod bench;
 mod commands;
 mod connection;
 mod exit;
@@ -41,6 +42,8 @@ enum Command {
     Job(job::Args),
     /// List, show or cancel runs
     Run(run::Args),
+    /// Measure a server that this command starts, with its data under TMPDIR
+    Bench(bench::Args),
     /// Watch over one command for the worker that started this process
     #[command(name = supervisor::SUBCOMMAND, hide = true)]
     Supervise {
@@ -60,6 +63,7 @@ fn main() -> ExitCode {
         Ok(Command::Apply(args)) => block_on(apply::run(args)),
         Ok(Command::Job(args)) => block_on(job::run(args)),
         Ok(Command::Run(args)) => block_on(run::run(args)),
+        Ok(Command::Bench(args)) => block_on(bench::run(args)),
     })
 }
 

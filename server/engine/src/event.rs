@@ -16,7 +16,7 @@ pub struct Event {
     /// When it was made, by the wall clock.
     #[prost(sfixed64, tag = 1)]
     pub time: Micros,
-    #[prost(oneof = "Change", tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16")]
+    #[prost(oneof = "Change", tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17")]
     pub(crate) change: Option<Change>,
 }
 
@@ -70,6 +70,9 @@ pub(crate) enum Change {
     WorkerJoined(Worker),
     #[prost(message, tag = 16)]
     WorkerLeft(WorkerLeft),
+    /// This many of the oldest.
+    #[prost(uint32, tag = 17)]
+    RequestsForgotten(u32),
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -113,7 +113,9 @@ impl Event {
             Change::TriggerChanged(changed) => (changed.shown_as(), &changed.job.name),
             Change::WorkerJoined(_) => (Type::WorkerJoined, ""),
             Change::WorkerLeft(_) => (Type::WorkerLeft, ""),
-            Change::TriggerMoved(_) | Change::RequestRemembered(_) => return None,
+            Change::TriggerMoved(_)
+            | Change::RequestRemembered(_)
+            | Change::RequestsForgotten(_) => return None,
         };
         (kind != Type::Unspecified).then_some((kind, job))
     }
@@ -163,7 +165,8 @@ impl Event {
             | Change::JobDeleted(_)
             | Change::JobPauseSet(_)
             | Change::TriggerMoved(_)
-            | Change::RequestRemembered(_) => {}
+            | Change::RequestRemembered(_)
+            | Change::RequestsForgotten(_) => {}
         }
         Some(api::Event {
             cursor: ids.cursor(position),

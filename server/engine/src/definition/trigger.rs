@@ -176,8 +176,9 @@ fn parse_cron(cron: &api::Cron, zones: &TimeZoneDatabase) -> Result<Schedule, In
         "" => TimeZone::UTC,
         name => {
             zones.get(name).ok().filter(|zone| zone.iana_name().is_some()).ok_or_else(|| {
-                let message =
-                    format!("expected an IANA zone such as \"Asia/Shanghai\", got {name:?}");
+                let message = format!(
+                    "{name:?} is not a known zone; expected an IANA name such as \"Europe/Paris\""
+                );
                 Invalid::new("cron.time_zone", message)
             })?
         }

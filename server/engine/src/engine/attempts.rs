@@ -1,5 +1,7 @@
 //! Starting attempts, stopping them, and losing them.
 
+use std::time::Duration;
+
 use belfry_proto::limits;
 
 use super::{Engine, MAX_PER_TICK, runs::Ending};
@@ -8,9 +10,11 @@ use crate::{
     api::{self, attempt::Outcome, on_lost, run::State, stop_reason::Kind as StopReason},
     event::{AttemptLost, AttemptRef, AttemptStarted, AttemptStopping, Change},
     record::{Attempt, Origin, Run, Running, Stop, Terms},
-    time::to_duration,
+    time::{micros, to_duration},
     view,
 };
+
+const TIME_TO_RESEND: Duration = Duration::from_millis(500);
 
 /// Why an attempt ended with its work neither done nor failed.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -124,7 +128,23 @@ impl Engine {
             && deadline <= self.now.steady
         {
             self.timeouts.pop_first();
-            self.stop_attempt(id, StopReason::Timeout);
+            // A worker that is away may have finished in time. It is judged when it is back.
+            if self.leases[&self.attempt(id).1.attempt.worker].link.is_some() {
+                self.stop_attempt(id, StopReason::Timeout);
+            }
+        }
+    }
+
+    /// After a time in which the worker could not be heard, lets the results that it has kept
+    /// arrive before any of its attempts is timed out.
+    pub(super) fn postpone_timeouts(&mut self, worker: WorkerId) {
+        let earliest = self.now.steady + micros(TIME_TO_RESEND);
+        let Some(lease) = self.leases.get_mut(&worker) else { return };
+        for (&id, deadline) in &mut lease.held {
+            if let Some(deadline) = deadline.as_mut().filter(|deadline| **deadline < earliest) {
+                self.timeouts.remove(&(std::mem::replace(deadline, earliest), id));
+                self.timeouts.insert((earliest, id));
+            }
         }
     }
 

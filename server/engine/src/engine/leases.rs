@@ -81,6 +81,9 @@ impl Engine {
             let full = now + lease.length;
             lease.expires = if is_long { full } else { full.min(lease.expires + stall) };
             self.reset_lease_timer(worker);
+            if is_long {
+                self.postpone_timeouts(worker);
+            }
         }
     }
 

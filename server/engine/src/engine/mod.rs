@@ -5,6 +5,7 @@ mod jobs;
 mod leases;
 mod pauses;
 mod queries;
+mod requests;
 mod results;
 mod runs;
 mod sessions;
@@ -16,7 +17,6 @@ use std::{
     time::Duration,
 };
 
-use belfry_proto::limits;
 use foldhash::HashMap;
 use jiff::tz::TimeZoneDatabase;
 use leases::Lease;
@@ -24,12 +24,11 @@ pub use queries::{JobQuery, LiveRun, Page, RunQuery};
 use turns::Turn;
 
 use crate::{
-    Event, Ids, Inconsistent, JobId, Micros, Name, Now, Output, Refusal, RequestId, RunId,
-    SessionId, Snapshot, State, WorkerId,
+    Event, Ids, Inconsistent, JobId, Micros, Name, Now, Output, Refusal, RunId, SessionId,
+    Snapshot, State, WorkerId,
     definition::Rules,
     dispatch::Dispatcher,
     event::Change,
-    record::Request,
     state::Table,
     time::{micros, to_duration},
 };
@@ -144,8 +143,7 @@ impl Engine {
         self.stop_timed_out_attempts();
         self.reach_due_slots();
         self.dispatch();
-        let cutoff = self.now.wall - micros(limits::REQUEST_ID_LIFETIME);
-        self.state.forget_requests(cutoff, 8 * MAX_PER_TICK);
+        self.forget_old_requests();
     }
 
     /// How long after the present time the next tick is due. A driver that comes much later than
@@ -203,21 +201,4 @@ impl Engine {
             self.settings.memory_budget_bytes
         )))
     }
-
-    /// What an earlier call with this id did, if there was one.
-    fn earlier(&self, request: Option<RequestId>) -> Option<Request> {
-        self.state.request(request?).copied()
-    }
-
-    /// Records that a call has taken effect, having made the last `runs` runs.
-    fn remember(&mut self, request: Option<RequestId>, runs: usize) {
-        if let Some(id) = request {
-            let first_run = self.state.counters.run + 1 - runs as u64;
-            let request = Request { id, time: self.now.wall, first_run, runs: runs as u32 };
-            self.emit(Change::RequestRemembered(request));
-        }
-    }
 }
-
-#[cfg(test)]
-mod tests;

@@ -49,11 +49,9 @@ impl Engine {
                 (true, note.to_owned(), None)
             }
             (Claim::Reported, Ok(_)) => (true, String::new(), None),
-            (Claim::Lost(reported), Ok(_)) => (
-                false,
-                "the attempt is not this worker's: its lease had ended".to_owned(),
-                reported,
-            ),
+            (Claim::Lost(reported), Ok(_)) => {
+                (false, "the worker has lost this attempt, or never had it".to_owned(), reported)
+            }
             (claim, Err(fault)) => {
                 if let Claim::Holds(run) = claim {
                     let error = refusal(&fault);

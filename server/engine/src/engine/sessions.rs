@@ -101,6 +101,7 @@ impl Engine {
         self.output.to(session).welcome = Some(welcome);
         self.ping(worker);
         self.renew_lease(worker);
+        self.postpone_timeouts(worker);
         self.reconcile(session, worker, hello.holding);
         // An ack must not overtake a firing that was sent again, or the worker would forget the
         // attempt and then run it a second time.

@@ -11,7 +11,7 @@ pub use snapshot::{Record, Snapshot};
 pub(crate) use table::Table;
 
 use crate::{
-    Event, JobId, Micros, Name, RequestId, RunId, Shared, WorkerId,
+    Event, JobId, Name, RequestId, RunId, Shared, WorkerId,
     api::{self, run::State as RunState},
     event::{AttemptLost, AttemptStarted, Change, JobDeclared, RunFinished},
     record::{Counters, Input, Job, LastRun, Progress, Request, Run, Running, Trigger, Worker},
@@ -29,7 +29,7 @@ const REQUEST_BYTES: usize = 100;
 pub struct Inconsistent(pub(crate) &'static str);
 
 /// All that must survive a restart. Timers, turns and ready queues are rebuilt from it.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Debug, Default)]
 pub struct State {
     pub(crate) counters: Counters,
     pub(crate) jobs: Table<Job>,
@@ -84,6 +84,9 @@ impl State {
                 self.workers.remove(&left.worker.id);
             }
             Change::RequestRemembered(request) => self.add_request(*request),
+            Change::RequestsForgotten(count) => {
+                (0..*count).for_each(|_| self.forget_oldest_request())
+            }
         }
         Ok(())
     }
@@ -102,25 +105,20 @@ impl State {
         self.requests.get(*self.request_numbers.get(&id)?)
     }
 
-    /// Forgets up to `most` requests from before `cutoff`. This needs no event: one that a replay
-    /// brings back is simply forgotten again.
-    pub(crate) fn forget_requests(&mut self, cutoff: Micros, most: usize) {
-        let expired = self.requests.iter().take_while(|(_, request)| request.time < cutoff);
-        let expired: Vec<RequestId> = expired.take(most).map(|(_, request)| request.id).collect();
-        for id in expired {
-            self.remove_request(id);
-        }
+    /// The remembered requests, oldest first.
+    pub(crate) fn requests(&self) -> impl Iterator<Item = &Request> {
+        self.requests.iter().map(|(_, request)| request)
     }
 
-    fn remove_request(&mut self, id: RequestId) {
-        if let Some(number) = self.request_numbers.remove(&id) {
-            self.requests.remove(number);
+    fn forget_oldest_request(&mut self) {
+        let oldest = self.requests.iter().next().map(|(number, _)| number);
+        if let Some(request) = oldest.and_then(|number| self.requests.remove(number)) {
+            self.request_numbers.remove(&request.id);
             self.bytes -= REQUEST_BYTES;
         }
     }
 
     fn add_request(&mut self, request: Request) {
-        self.remove_request(request.id);
         let number = self.requests.iter().next_back().map_or(0, |(last, _)| last + 1);
         self.request_numbers.insert(request.id, number);
         self.requests.insert(number, request);

@@ -7,12 +7,12 @@ const PAGE_IDS: u64 = u64::BITS as u64;
 /// Records by id, in pages of neighbours. A clone copies only the list of pages, and a shared
 /// page is copied when it is next written, so a checkpoint gets an exact picture of millions of
 /// records without stopping the engine. It also grows with no rehashing stall.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub(crate) struct Table<T> {
     pages: BTreeMap<u64, Arc<Page<T>>>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 struct Page<T> {
     /// A bit for each id of the page.
     present: u64,

@@ -1,0 +1,49 @@
+//! The engine on a clock that the tests move. `tests/scenarios/README.md` explains the scripts.
+
+mod notation;
+mod random;
+mod script;
+mod workers;
+mod world;
+
+use std::{env, fs, path::Path};
+
+use world::World;
+
+#[test]
+fn every_scenario_gives_its_recorded_output() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/scenarios");
+    let mut files: Vec<_> =
+        fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    files.retain(|path| path.extension().is_some_and(|extension| extension == "scenario"));
+    assert!(!files.is_empty());
+
+    let mut failures = Vec::new();
+    for path in files {
+        let recorded = fs::read_to_string(&path).unwrap();
+        let played = play(&recorded);
+        if env::var_os("BELFRY_RECORD").is_some() {
+            fs::write(&path, &played).unwrap();
+        } else if played != recorded {
+            let same = recorded.lines().zip(played.lines()).take_while(|(a, b)| a == b).count();
+            let (expected, got) = (recorded.lines().nth(same), played.lines().nth(same));
+            let place = format!("{}:{}", path.display(), same + 1);
+            failures.push(format!("{place}\n  expected {expected:?}\n  got      {got:?}"));
+        }
+    }
+    assert!(failures.is_empty(), "\n{}", failures.join("\n"));
+}
+
+/// The script with each command's output, indented, under it.
+fn play(script: &str) -> String {
+    let (mut world, mut played) = (World::new(), String::new());
+    for line in script.lines().filter(|line| !line.starts_with(' ')) {
+        played += &format!("{line}\n");
+        if line.starts_with("== ") {
+            world = World::new();
+        } else if !line.is_empty() && !line.starts_with('#') {
+            played.extend(world.play(line).iter().map(|output| format!("    {output}\n")));
+        }
+    }
+    played
+}
