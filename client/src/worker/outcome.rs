@@ -33,6 +33,14 @@ impl Outcome {
         Self::success().fail(error)
     }
 
+    /// The work was cut short through no fault of its own, and has stopped. The job's `on_lost`
+    /// decides whether it runs again.
+    pub fn abandoned(reason: impl Display) -> Self {
+        let mut outcome = Self::failure(reason);
+        outcome.0.set_outcome(Kind::Abandoned);
+        outcome
+    }
+
     /// Whether this is a success.
     pub fn is_success(&self) -> bool {
         self.0.outcome() == Kind::Succeeded

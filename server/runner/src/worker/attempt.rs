@@ -50,9 +50,10 @@ pub async fn run(context: Context, runnable: Arc<Runnable>, shared: Arc<Shared>)
             (None, returned) => {
                 (format!("succeeded in {took}"), with(Outcome::success(), returned))
             }
-            (Some(why), returned) => {
-                (format!("failed after {took}: {why}"), with(failure(&why, &stderr), returned))
-            }
+            (Some(why), returned) => (
+                format!("failed after {took}: {why}"),
+                with(Outcome::failure(with_tail(&why, &stderr)), returned),
+            ),
         },
         Ending::NotStarted(why) => {
             (format!("failed to start: {why}"), Outcome::failure(format!("failed to start: {why}")))
@@ -64,7 +65,8 @@ pub async fn run(context: Context, runnable: Arc<Runnable>, shared: Arc<Shared>)
                 Some(StopReason::Cancelled | StopReason::Timeout | StopReason::JobDeleted) => {
                     Outcome::failure(&stderr)
                 }
-                _ => failure(&why, &stderr),
+                None if cause == Cause::Timeout => Outcome::failure(with_tail(&why, &stderr)),
+                _ => Outcome::abandoned(with_tail(&why, &stderr)),
             };
             (format!("stopped after {took}: {why}"), outcome)
         }
@@ -138,8 +140,8 @@ fn judge(status: ExitStatus, returned: Result<Returned, String>) -> (Option<Stri
     }
 }
 
-fn failure(why: &str, stderr: &str) -> Outcome {
-    Outcome::failure(if stderr.is_empty() { why.to_owned() } else { format!("{why}: {stderr}") })
+fn with_tail(why: &str, stderr: &str) -> String {
+    if stderr.is_empty() { why.to_owned() } else { format!("{why}: {stderr}") }
 }
 
 fn with(mut outcome: Outcome, returned: Returned) -> Outcome {
