@@ -1,0 +1,47 @@
+//! A test's own folder, in which its programs run.
+
+use std::{env, ffi::OsStr, fs, path::PathBuf, process::Command};
+
+use tempfile::TempDir;
+
+use super::eventually;
+
+pub struct Folder(TempDir);
+
+impl Folder {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, text: &str) {
+        fs::write(self.path(name), text).unwrap();
+    }
+
+    /// The file's whole lines; none if there is no such file yet.
+    pub fn lines(&self, name: &str) -> Vec<String> {
+        whole_lines(&fs::read_to_string(self.path(name)).unwrap_or_default())
+    }
+
+    pub async fn await_lines(&self, name: &str, count: usize) -> Vec<String> {
+        let enough = async || Some(self.lines(name)).filter(|lines| lines.len() >= count);
+        eventually(&format!("{count} lines in {name}"), enough).await
+    }
+
+    /// A command that runs here, and takes no server, proxy or collector from the environment.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(&self.0).env_clear().env("PATH", env::var_os("PATH").unwrap());
+        command.env("TZ", "UTC").env("TMPDIR", self.0.path()).env("HOME", self.0.path());
+        command
+    }
+}
+
+/// Leaves out a last line that is still being written.
+pub(super) fn whole_lines(text: &str) -> Vec<String> {
+    let lines = text.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n'));
+    lines.map(String::from).collect()
+}

@@ -1,0 +1,47 @@
+# shellcheck shell=bash
+# Puts the outside tools that the checks need on PATH. Those that are missing are installed under
+# target/, so `cargo clean` removes them. Source this from the top of the repository.
+
+tools=${CARGO_TARGET_DIR:-$PWD/target}/test-tools
+mkdir -p "$tools"
+tools=$(cd "$tools" && pwd)
+
+has() { command -v "$1" >/dev/null; }
+
+give_up() {
+    echo "tests/run: $1" >&2
+    echo "tests/run: 'cargo test' needs only Rust, and runs all the tests that need no outside tool." >&2
+    exit 1
+}
+
+# need PROGRAM VERSION [NPM_PACKAGE]
+need() {
+    local program=$1 version=$2 npm_package=${3:-}
+    local prefix=$tools/$program-$version
+    PATH=$PATH:$prefix/bin
+    if has "$program"; then
+        return
+    elif has micromamba; then
+        micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge "$program=$version"
+    elif [[ -n $npm_package ]] && has npm; then
+        npm install --silent --global --prefix "$prefix" "$npm_package@$version"
+    else
+        give_up "$program is not on PATH. Install it, or install micromamba${npm_package:+ or npm} for this script to fetch it."
+    fi
+}
+
+need_python_packages() {
+    local venv=$tools/python
+    # The copy is made last, so an install that was cut short is done again.
+    if ! cmp --silent tests/requirements.txt "$venv/requirements.txt"; then
+        python3 -m venv --clear "$venv" || give_up "Python 3.11 or later is needed, with its venv module."
+        "$venv/bin/pip" install --quiet --disable-pip-version-check --requirement tests/requirements.txt
+        cp tests/requirements.txt "$venv/requirements.txt"
+    fi
+    PATH=$venv/bin:$PATH
+}
+
+need grpcurl 1.9.3
+need buf 1.66.0 @bufbuild/buf
+need shellcheck 0.11.0
+need_python_packages
