@@ -16,6 +16,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     tonic_prost_build::configure()
         .build_client(grpc)
         .build_server(grpc)
+        // Equal definitions must encode to equal bytes.
+        .btree_map(".")
         .bytes(".belfry.v1.Payload.binary")
         .compile_fds(compiler.file_descriptor_set())?;
     Ok(())
