@@ -1,7 +1,8 @@
 //! When a Belfry trigger fires next: pure functions, with no I/O and no clock.
 //!
-//! A [`Schedule`] names slots, a [`Timing`] confines them to a trigger's start and end, and
-//! [`Cron`] reads the Quartz, Spring and Unix dialects in a time zone.
+//! A [`Schedule`] names slots, a [`Timing`] confines them to a trigger's start and end, moves them
+//! by its jitter and drops those that a [`Calendar`] excludes. [`Cron`] reads the Quartz, Spring
+//! and Unix dialects in a time zone.
 //!
 //! ```
 //! use belfry_schedule::Cron;
@@ -13,8 +14,19 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod calendar;
+mod calendar_interval;
 mod cron;
+mod daily_window;
+mod rhythm;
+mod schedule;
+mod time;
 mod timing;
+mod words;
 
+pub use crate::calendar::{Calendar, DailyRange, Exclusions};
+pub use crate::calendar_interval::{CalendarInterval, Unit};
 pub use crate::cron::{Cron, CronError, Dialect};
-pub use crate::timing::{Count, Schedule, Timing};
+pub use crate::daily_window::DailyWindow;
+pub use crate::schedule::Schedule;
+pub use crate::timing::{Count, Timing};

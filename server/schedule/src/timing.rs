@@ -1,23 +1,18 @@
-//! The kinds of schedule, and their slots between a trigger's start and end.
+//! A schedule's slots as a trigger has them: moved by jitter, between a start and an end, and
+//! without those that calendars exclude.
 
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::Cron;
+use crate::calendar::first_allowed;
+use crate::rhythm::Rhythm;
+use crate::time::{SECOND, micros, on_grid, timestamp};
+use crate::{Calendar, Schedule};
 
-/// The rule that names a trigger's slots.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Schedule {
-    /// By the calendar and the local clock.
-    Cron(Cron),
-    /// At `start + n * every`, from n = 0. Anything below a microsecond counts as one.
-    Interval(Duration),
-    /// Here the same as `Interval`, as if runs took no time: only the engine knows when they end.
-    FixedDelay(Duration),
-    /// A single slot.
-    Once(Timestamp),
-}
+/// Longer than the whole range of time, and short enough to add to any instant.
+const MAX_OFFSET: i64 = i64::MAX / 4;
 
 /// A schedule confined to `start..end`.
 ///
@@ -31,6 +26,12 @@ pub struct Timing<'a> {
     pub start: Timestamp,
     /// No slot comes at or after this.
     pub end: Option<Timestamp>,
+    /// Jitter: each slot that the schedule names from `start` on comes this much later. The end
+    /// and the calendars judge the later time.
+    pub offset: Duration,
+    /// A time that any of these excludes is not a slot. A search gives up, as if the schedule had
+    /// ended, once it has found nothing on 10,500 days (over 28 years) or in a million leaps.
+    pub calendars: &'a [Calendar],
 }
 
 /// How many slots a span holds.
@@ -65,7 +66,8 @@ impl Timing<'_> {
         timestamp(last)
     }
 
-    /// The slots in `from..=until`. An interval's count is exact; any other stops at `cap`.
+    /// The slots in `from..=until`. The count is exact for an interval with no calendars; any
+    /// other stops at `cap`.
     pub fn count(&self, from: Timestamp, until: Timestamp, cap: u64) -> Count {
         let until = self.clip(micros(until));
         let mut next = self.first_in(micros(from), until);
@@ -82,21 +84,62 @@ impl Timing<'_> {
         Count { slots, capped: next.is_some() }
     }
 
+    /// An exclusive end that leaves exactly `count` slots at or after `from`, or `None` if there
+    /// are fewer. Calendars have no say: a time that they exclude uses up the count.
+    ///
+    /// Evenly spaced slots take constant time; any others are walked through.
+    pub fn end_of_count(&self, from: Timestamp, count: NonZeroU32) -> Option<Timestamp> {
+        let (first, more) = (self.slot_from(micros(from))?, count.get() - 1);
+        let last = match self.schedule.period() {
+            Some(period) => first.checked_add(period.checked_mul(more.into())?)?,
+            None => (0..more).try_fold(first, |slot, _| self.slot_from(slot + 1))?,
+        };
+        (last <= self.clip(last)).then(|| timestamp(last.checked_add(1)?))?
+    }
+
+    /// The first instant from `from` on, and before the end, that no calendar excludes. The
+    /// schedule, the start and the offset play no part.
+    pub fn first_allowed(&self, from: Timestamp) -> Option<Timestamp> {
+        let span = (micros(from), self.clip(i64::MAX));
+        let always = |_| Some(Rhythm::even(SECOND, i64::MAX));
+        timestamp(first_allowed(self.calendars, span, Some, always)?)
+    }
+
+    /// A start that reaches back to the slots from `earliest` on, and leaves later ones as they
+    /// are. A calendar interval keeps its start if no earlier one leads to it, as on 31 March.
+    pub fn before_start(&self, earliest: Timestamp) -> Timestamp {
+        let start = micros(self.start);
+        let earliest = (micros(earliest) - self.delay()).max(micros(Timestamp::MIN));
+        let earlier = match (self.schedule, self.schedule.period()) {
+            _ if start <= earliest => None,
+            (_, Some(period)) => {
+                on_grid(start, period, earliest + 1).and_then(|slot| slot.checked_sub(period))
+            }
+            (Schedule::CalendarInterval(interval), _) => interval.extend_back(start, earliest),
+            _ => Some(earliest),
+        };
+        earlier.and_then(timestamp).unwrap_or(self.start)
+    }
+
     /// The first slot in `from..=until`, all in microseconds.
     fn first_in(&self, from: i64, until: i64) -> Option<i64> {
-        let start = micros(self.start);
-        let from = from.max(start);
-        let slot = match self.schedule {
-            Schedule::Cron(cron) => {
-                cron.first_from(div_ceil(from, MICROS_PER_SECOND))? * MICROS_PER_SECOND
-            }
-            Schedule::Interval(_) | Schedule::FixedDelay(_) => {
-                let period = self.period()?;
-                start.checked_add(div_ceil(from - start, period).checked_mul(period)?)?
-            }
-            Schedule::Once(time) => micros(*time),
-        };
-        (from..=self.clip(until)).contains(&slot).then_some(slot)
+        let until = self.clip(until);
+        if self.calendars.is_empty() {
+            return self.slot_from(from).filter(|slot| *slot <= until);
+        }
+        let delay = self.delay();
+        let rhythm = |slot| Some(self.schedule.rhythm(slot - delay)?.delayed(delay));
+        first_allowed(self.calendars, (from, until), |from| self.slot_from(from), rhythm)
+    }
+
+    /// The first slot at or after `from`, whatever the end and the calendars say.
+    fn slot_from(&self, from: i64) -> Option<i64> {
+        let delay = self.delay();
+        self.schedule.first_from(micros(self.start), from - delay)?.checked_add(delay)
+    }
+
+    fn delay(&self) -> i64 {
+        self.offset.as_micros().min(MAX_OFFSET as u128) as i64
     }
 
     /// Lowers `until` to the last microsecond before the end.
@@ -104,28 +147,8 @@ impl Timing<'_> {
         self.end.map_or(until, |end| until.min(micros(end) - 1))
     }
 
-    /// The microseconds between slots, if they are evenly spaced.
+    /// The microseconds between slots, if they are evenly spaced and none is excluded.
     fn period(&self) -> Option<i64> {
-        match self.schedule {
-            Schedule::Interval(every) | Schedule::FixedDelay(every) => {
-                Some(i64::try_from(every.as_micros()).unwrap_or(i64::MAX).max(1))
-            }
-            Schedule::Cron(_) | Schedule::Once(_) => None,
-        }
+        self.schedule.period().filter(|_| self.calendars.is_empty())
     }
-}
-
-const MICROS_PER_SECOND: i64 = 1_000_000;
-
-/// Rounds down, where `as_microsecond` would round a time before 1970 up.
-fn micros(time: Timestamp) -> i64 {
-    time.as_second() * MICROS_PER_SECOND + i64::from(time.subsec_nanosecond().div_euclid(1_000))
-}
-
-fn timestamp(micros: i64) -> Option<Timestamp> {
-    Timestamp::from_microsecond(micros).ok()
-}
-
-fn div_ceil(dividend: i64, divisor: i64) -> i64 {
-    (dividend - 1).div_euclid(divisor) + 1
 }

@@ -49,6 +49,11 @@ impl Clock {
         (found.year() <= YEAR.max.cast_signed()).then_some(found)
     }
 
+    pub fn names_year(&self, year: u32) -> bool {
+        let bit = year.wrapping_sub(YEAR.min);
+        self.years.get(bit as usize / 64).is_some_and(|word| word >> (bit % 64) & 1 == 1)
+    }
+
     fn schedule(&self) -> ::cron::Schedule {
         let mut text = String::new();
         write_field(&mut text, SECOND, &[self.seconds]);

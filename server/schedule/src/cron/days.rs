@@ -56,7 +56,11 @@ impl Days {
 }
 
 impl MonthShape {
-    /// Days count from 0 here and below.
+    /// The month in which `day` falls on `weekday`. Days count from 0 here and below.
+    pub fn around(day: u32, weekday: u32, length: u32) -> Self {
+        Self { length, first_weekday: (weekday + 7 - day % 7) % 7 }
+    }
+
     fn weekday(self, day: u32) -> u32 {
         (self.first_weekday + day) % 7
     }
@@ -87,6 +91,11 @@ impl Weekdays {
     /// Both 0 and 7 are Sunday.
     pub fn add(&mut self, weekday: u32, occurrences: u8) {
         self.0[weekday as usize % 7] |= occurrences;
+    }
+
+    /// Both 0 and 7 are Sunday.
+    pub fn occurrences(self, weekday: u32) -> u8 {
+        self.0[weekday as usize % 7]
     }
 
     fn in_month(self, month: MonthShape) -> u32 {

@@ -3,22 +3,26 @@
 
 mod clock;
 mod days;
+mod describe;
 mod error;
 mod field;
 mod infer;
 mod mistakes;
 mod parse;
 mod pattern;
+mod times;
 mod zone;
 
 use std::fmt;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
 pub use self::error::CronError;
 use self::pattern::Pattern;
+pub(crate) use self::times::TimesOfDay;
 
 /// Room for listing every second, minute, hour and day one by one.
 const MAX_EXPRESSION_BYTES: usize = 1024;
@@ -98,6 +102,19 @@ impl Cron {
     /// The first slot at or after `from`, both in Unix seconds.
     pub(crate) fn first_from(&self, from: i64) -> Option<i64> {
         zone::first_from(&self.0.pattern, &self.0.zone, from)
+    }
+
+    pub(crate) fn times_of_day(&self) -> TimesOfDay {
+        let clock::Clock { seconds, minutes, hours, .. } = self.0.pattern.clock;
+        TimesOfDay { seconds, minutes, hours }
+    }
+
+    pub(crate) fn matches_date(&self, date: Date) -> bool {
+        self.0.pattern.matches_date(date)
+    }
+
+    pub(crate) fn describe(&self) -> String {
+        describe::describe(&self.0.pattern)
     }
 }
 

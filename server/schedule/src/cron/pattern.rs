@@ -1,6 +1,7 @@
 //! What an expression means on the bare local clock, with no zone.
 
 use chrono::{Datelike, Timelike};
+use jiff::civil::Date;
 
 use super::clock::Clock;
 use super::days::{Days, MonthShape, bits};
@@ -21,10 +22,8 @@ impl Pattern {
         loop {
             let found = self.clock.first_from(from)?;
             let day = found.day0();
-            let month = MonthShape {
-                length: found.num_days_in_month().into(),
-                first_weekday: (found.weekday().num_days_from_sunday() + 7 - day % 7) % 7,
-            };
+            let weekday = found.weekday().num_days_from_sunday();
+            let month = MonthShape::around(day, weekday, found.num_days_in_month().into());
             let days = self.days.in_month(month);
             if days == 0 && self.month_shapes().all(|month| self.days.in_month(month) == 0) {
                 return None;
@@ -36,6 +35,21 @@ impl Pattern {
             let midnight = found.timestamp() - i64::from(found.num_seconds_from_midnight());
             from = midnight + i64::from(days_to_wait) * SECONDS_PER_DAY;
         }
+    }
+
+    /// With no year named, this holds beyond 2099, so that an exclusion never runs out.
+    pub fn matches_date(&self, date: Date) -> bool {
+        let [day, month, weekday, length] = [
+            date.day() - 1,
+            date.month() - 1,
+            date.weekday().to_sunday_zero_offset(),
+            date.days_in_month(),
+        ]
+        .map(|number| u32::from(number.unsigned_abs()));
+        self.clock.months >> month & 1 == 1
+            && (self.clock.years == Clock::EVERY_YEAR
+                || u32::try_from(date.year()).is_ok_and(|year| self.clock.names_year(year)))
+            && self.days.in_month(MonthShape::around(day, weekday, length)) >> day & 1 == 1
     }
 
     /// Every shape that one of the pattern's months can take.
