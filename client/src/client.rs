@@ -24,6 +24,8 @@ const DEFAULT_RETRY_FOR: Duration = Duration::from_secs(30);
 /// Keeps the last retry well inside the time for which the server remembers a request id.
 const MAX_RETRY_FOR: Duration = Duration::from_secs(limits::REQUEST_ID_LIFETIME.as_secs() / 2);
 const TRY_TIMEOUT: Duration = Duration::from_secs(20);
+/// For calls whose work grows with the server's state. The keep-alive still finds a dead server.
+const LONG_TRY_TIMEOUT: Duration = Duration::from_secs(600);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a connection with calls in flight may be silent before a probe, and after it.
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
@@ -42,6 +44,7 @@ pub struct Client {
     server: Arc<Server>,
     namespace: Option<Arc<str>>,
     retry_for: Duration,
+    patient: bool,
 }
 
 #[derive(Debug)]
@@ -55,7 +58,12 @@ impl Client {
     /// A client for `http://host:port` or `host:port`, which connects when it is first used.
     pub fn new(url: impl AsRef<str>) -> Result<Self, Error> {
         let server = Server { endpoint: endpoint(url.as_ref())?, channel: OnceLock::new() };
-        Ok(Self { server: Arc::new(server), namespace: None, retry_for: DEFAULT_RETRY_FOR })
+        Ok(Self {
+            server: Arc::new(server),
+            namespace: None,
+            retry_for: DEFAULT_RETRY_FOR,
+            patient: false,
+        })
     }
 
     /// Like [`new`](Self::new), but connects now, and fails at once if nothing is listening.
@@ -83,11 +91,16 @@ impl Client {
     }
 
     /// How long a call goes on starting new tries: 30 s by default, and never more than 5 minutes.
-    /// Zero means one try. A try takes at most 20 s.
+    /// Zero means one try. A try takes at most 20 s, or 10 minutes for a call that works in bulk.
     #[must_use]
     pub fn with_retry_for(mut self, duration: Duration) -> Self {
         self.retry_for = duration.min(MAX_RETRY_FOR);
         self
+    }
+
+    /// For calls that may take long: a try gets longer, and retries are timed from the first failure.
+    pub(crate) fn patient(&self) -> Self {
+        Self { patient: true, ..self.clone() }
     }
 
     pub(crate) fn endpoint(&self) -> &Endpoint {
@@ -127,13 +140,19 @@ impl Client {
 
         let start = clock::now();
         let elapsed = || clock::now().saturating_sub(start);
+        let try_timeout = if self.patient { LONG_TRY_TIMEOUT } else { TRY_TIMEOUT };
+        let mut retrying_since = (!self.patient).then_some(Duration::ZERO);
+        let mut may_retry = || {
+            let now = elapsed();
+            now - *retrying_since.get_or_insert(now) < self.retry_for
+        };
         let try_once = || {
             let request = Request::from_parts(headers.clone(), Default::default(), message.clone());
             let reply = send(channel.clone(), request);
             // A process frozen between two tries may wake after its request id is forgotten.
             let overslept = elapsed() > MAX_RETRY_FOR + TRY_TIMEOUT;
             async move {
-                if !overslept && let Ok(reply) = tokio::time::timeout(TRY_TIMEOUT, reply).await {
+                if !overslept && let Ok(reply) = tokio::time::timeout(try_timeout, reply).await {
                     return Ok(reply?.into_inner());
                 }
                 Err(Error::Unavailable("it did not answer in time".into()))
@@ -141,7 +160,7 @@ impl Client {
         };
         let outcome = try_once
             .retry(BACKOFF)
-            .when(|error| error.is_unavailable() && elapsed() < self.retry_for)
+            .when(|error| error.is_unavailable() && may_retry())
             .notify(|error, delay| tracing::debug!(%error, ?delay, "trying the call again"))
             .await;
         match outcome {

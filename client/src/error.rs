@@ -6,7 +6,7 @@ use tonic::{Code, Status};
 use tonic_types::StatusExt;
 
 /// Why a call or a worker failed. After any error but [`Unavailable`](Self::Unavailable), the call
-/// has changed nothing.
+/// has changed nothing, unless it works in batches and says otherwise.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -18,7 +18,7 @@ pub enum Error {
         /// What is wrong with it.
         message: String,
     },
-    /// There is no such job, trigger, group, run or namespace.
+    /// There is no such job, trigger, group, run, calendar or namespace.
     #[error("{0}")]
     NotFound(String),
     /// A queue or the server is full.

@@ -5,7 +5,6 @@ use std::{
     fmt,
     pin::Pin,
     task::{Context, Poll, ready},
-    time::Duration,
 };
 
 use futures_util::{Stream, StreamExt, stream::BoxStream};
@@ -17,10 +16,8 @@ use crate::{
         Event, StreamEventsRequest, StreamEventsResponse as Batch,
         scheduler_client::SchedulerClient, stream_events_request::Start,
     },
+    resume,
 };
-
-/// Keeps a server that accepts the stream and then drops it from being called in a tight loop.
-const RESUME_DELAY: Duration = Duration::from_millis(50);
 
 /// The server's events in order, each once, across broken connections and restarts.
 ///
@@ -43,7 +40,12 @@ impl Client {
             Some(Start::Cursor(cursor)) => Some(cursor.clone()),
             _ => None,
         };
-        let batches = batches(self.clone(), request).boxed().fuse();
+        let (client, may_end) = (self.clone(), request.until.is_some());
+        let open = move |request| open(client.clone(), request);
+        let follow_on = |request: &mut StreamEventsRequest, batch: &Batch| {
+            request.start = Some(Start::Cursor(batch.cursor.clone()));
+        };
+        let batches = resume::batches(request, may_end, open, follow_on).boxed().fuse();
         Events { batches, unread: VecDeque::new(), batch_cursor: None, cursor }
     }
 }
@@ -97,45 +99,9 @@ impl fmt::Debug for Events {
     }
 }
 
-fn batches(
-    client: Client,
-    mut request: StreamEventsRequest,
-) -> impl Stream<Item = Result<Batch, Error>> {
-    async_stream::stream! {
-        loop {
-            match open(&client, request.clone()).await {
-                Ok((first, mut rest)) => {
-                    let mut next = Ok(first);
-                    while let Ok(Some(batch)) = next {
-                        request.start = Some(Start::Cursor(batch.cursor.clone()));
-                        yield Ok(batch);
-                        next = rest.message().await;
-                    }
-                    match next.map_err(Error::from) {
-                        Ok(_) if request.until.is_some() => return,
-                        Ok(_) | Err(Error::Unavailable(_)) => {}
-                        Err(error) => {
-                            yield Err(error);
-                            return;
-                        }
-                    }
-                }
-                Err(error) => {
-                    let is_final = !error.is_unavailable();
-                    yield Err(error);
-                    if is_final {
-                        return;
-                    }
-                }
-            }
-            tokio::time::sleep(RESUME_DELAY).await;
-        }
-    }
-}
-
 /// Opens a stream and reads its first message, which comes at once, under the retry policy.
 async fn open(
-    client: &Client,
+    client: Client,
     request: StreamEventsRequest,
 ) -> Result<(Option<Batch>, Streaming<Batch>), Error> {
     let send = |channel, request| async move {

@@ -25,6 +25,7 @@ mod convert;
 mod error;
 mod events;
 pub mod protocol;
+mod resume;
 mod worker;
 
 pub use belfry_proto::{Timestamp, limits, v1 as proto};
@@ -32,14 +33,18 @@ pub use futures_util::{StreamExt, TryStreamExt};
 pub use proto::Payload;
 
 pub use crate::{
-    builders::{CronTrigger, Dialect, Job, NewRun, OnLost, Overlap, Target, Trigger},
-    calls::Listing,
+    builders::{
+        Calendar, CalendarIntervalTrigger, CronTrigger, DailyWindowTrigger, Dialect, Job, Misfire,
+        NewRun, OnLost, Overlap, Queue, Retry, Routing, RunJob, RunRef, Target, Trigger, Unit,
+        Weekday,
+    },
+    calls::{Enqueued, Listing},
     client::{Client, DEFAULT_SERVER},
     convert::{from_json, to_json},
     error::Error,
     events::Events,
     protocol::StopReason,
-    worker::{Context, IntoOutcome, Outcome, Worker},
+    worker::{Context, IntoOutcome, Next, Outcome, Worker},
 };
 
 /// Compiles the manual's examples. The page is outside this folder, so no other build may need it.

@@ -1,6 +1,4 @@
-use std::time::Duration;
-
-use crate::{OnLost, Overlap, convert, proto};
+use crate::{Overlap, proto};
 
 /// A job's definition, for [`Client::schedule`](crate::Client::schedule).
 #[derive(Clone, Debug, PartialEq)]
@@ -30,12 +28,7 @@ impl Job {
     }
 
     payload_setters!(definition);
-
-    /// Puts its runs on this queue instead of `default`.
-    pub fn queue(mut self, queue: impl Into<String>) -> Self {
-        self.definition.queue = queue.into();
-        self
-    }
+    policy_setters!(definition);
 
     /// Says whether runs may overlap. By default they never do.
     pub fn overlap(mut self, policy: Overlap) -> Self {
@@ -43,15 +36,33 @@ impl Job {
         self
     }
 
-    /// Says what becomes of a run whose worker is lost. By default it runs again.
-    pub fn on_lost(mut self, policy: OnLost) -> Self {
-        self.definition.set_on_lost(policy);
+    /// Splits each run into this many shards, which may run at once.
+    pub fn shards(mut self, count: u32) -> Self {
+        self.definition.shards = Some(count);
         self
     }
 
-    /// Stops and fails an attempt that runs for longer than this.
-    pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.definition.timeout = Some(convert::duration(timeout));
+    /// Gives each run one shard for each worker that is connected when it starts.
+    pub fn broadcast(mut self) -> Self {
+        self.definition.broadcast = true;
+        self
+    }
+
+    /// Adds a job to run when a run of this one succeeds. It gets the output.
+    pub fn on_success(mut self, job: impl Into<String>) -> Self {
+        self.definition.on_success.push(job.into());
+        self
+    }
+
+    /// Adds a job to run when a run of this one has failed for good.
+    pub fn on_failure(mut self, job: impl Into<String>) -> Self {
+        self.definition.on_failure.push(job.into());
+        self
+    }
+
+    /// Pauses the job each time that this many runs in a row have failed.
+    pub fn pause_after_failures(mut self, runs: u32) -> Self {
+        self.definition.pause_after_failures = Some(runs);
         self
     }
 

@@ -16,10 +16,11 @@ impl NewRun {
     }
 
     payload_setters!(run);
+    policy_setters!(run);
 
-    /// Puts it on this queue instead of `default`.
-    pub fn queue(mut self, queue: impl Into<String>) -> Self {
-        self.run.queue = queue.into();
+    /// While a run with this key is unfinished, makes no second one: the call gives the first's id.
+    pub fn unique_key(mut self, key: impl Into<String>) -> Self {
+        self.run.unique_key = key.into();
         self
     }
 

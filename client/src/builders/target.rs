@@ -1,35 +1,68 @@
-use crate::Error;
+use crate::{Error, proto};
 
 /// What to [pause](crate::Client::pause) or [resume](crate::Client::resume).
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
 pub struct Target {
-    job: String,
-    trigger: Option<String>,
-    group: String,
+    request: proto::PauseTriggerRequest,
+    is_trigger: bool,
 }
 
 impl Target {
     /// A job, with all the triggers that it has or later gets.
     pub fn job(name: impl Into<String>) -> Self {
-        Self { job: name.into(), trigger: None, group: String::new() }
+        Self::with(|request| request.job = name.into())
     }
 
     /// One of a job's triggers.
     pub fn trigger(job: impl Into<String>, trigger: impl Into<String>) -> Self {
-        Self { trigger: Some(trigger.into()), ..Self::job(job) }
+        let mut target = Self { is_trigger: true, ..Self::job(job) };
+        target.request.trigger = trigger.into();
+        target
     }
 
     /// Every job in a group, or in one below it.
     pub fn group(name: impl Into<String>) -> Self {
-        Self { job: String::new(), trigger: None, group: name.into() }
+        Self::with(|request| request.group = name.into())
     }
 
-    /// The request's job, trigger and group.
-    pub(crate) fn into_fields(self) -> Result<(String, String, String), Error> {
+    /// A queue. While it is paused nothing on it starts, and runs gather.
+    pub fn queue(name: impl Into<String>) -> Self {
+        Self::with(|request| request.queue = name.into())
+    }
+
+    /// Every trigger and every queue.
+    pub fn namespace() -> Self {
+        Self::with(|request| request.namespace = true)
+    }
+
+    /// Says why, for whoever finds it paused. Resuming removes the note.
+    pub fn note(mut self, note: impl Into<String>) -> Self {
+        self.request.note = note.into();
+        self
+    }
+
+    fn with(set: impl FnOnce(&mut proto::PauseTriggerRequest)) -> Self {
+        let mut request = proto::PauseTriggerRequest::default();
+        set(&mut request);
+        Self { request, is_trigger: false }
+    }
+
+    pub(crate) fn into_pause(
+        self,
+        request_id: String,
+    ) -> Result<proto::PauseTriggerRequest, Error> {
         // The server would take an empty name to mean the whole job.
-        if self.trigger.as_deref() == Some("") {
+        if self.is_trigger && self.request.trigger.is_empty() {
             return Err(Error::invalid("trigger", "expected a name, got an empty string"));
         }
-        Ok((self.job, self.trigger.unwrap_or_default(), self.group))
+        Ok(proto::PauseTriggerRequest { request_id, ..self.request })
+    }
+
+    pub(crate) fn into_resume(self, id: String) -> Result<proto::ResumeTriggerRequest, Error> {
+        let proto::PauseTriggerRequest {
+            job, trigger, group, request_id, queue, namespace, ..
+        } = self.into_pause(id)?;
+        Ok(proto::ResumeTriggerRequest { job, trigger, group, request_id, queue, namespace })
     }
 }

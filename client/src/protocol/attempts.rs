@@ -27,7 +27,8 @@ enum Held {
 #[derive(Debug)]
 struct Running {
     exclusive: bool,
-    stopping: bool,
+    /// The latest reason that it was given to stop.
+    stopping: Option<StopReason>,
 }
 
 #[derive(Debug, Default)]
@@ -87,7 +88,7 @@ impl Attempts {
                 self.slots.push(None);
                 self.slots.len() - 1
             });
-            self.slots[slot] = Some(Running { exclusive: firing.exclusive, stopping: false });
+            self.slots[slot] = Some(Running { exclusive: firing.exclusive, stopping: None });
             *held = Held::Running { slot };
             actions.push_back(Action::Start { slot, firing });
         }
@@ -130,8 +131,9 @@ impl Attempts {
 
     fn stop_slot(&mut self, slot: usize, reason: StopReason, actions: &mut VecDeque<Action>) {
         if let Some(running) = &mut self.slots[slot]
-            && !mem::replace(&mut running.stopping, true)
+            && running.stopping.is_none_or(|told| told != reason && reason == StopReason::Lost)
         {
+            running.stopping = Some(reason);
             actions.push_back(Action::Stop { slot, reason });
         }
     }
@@ -167,6 +169,11 @@ impl Attempts {
             Held::Ended(result) => Some(result.clone()),
             Held::Waiting | Held::Running { .. } => None,
         }));
+    }
+
+    /// Puts a result that was held back first in line.
+    pub fn send_next(&mut self, result: AttemptResult) {
+        self.unsent.push_front(result);
     }
 
     pub fn has_unsent(&self) -> bool {

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 
+use super::window::Window;
+
 const MIN_BACKOFF: Duration = Duration::from_millis(10);
 const MAX_BACKOFF: Duration = Duration::from_millis(500);
 const MAX_CONNECT_TIME: Duration = Duration::from_secs(10);
@@ -34,6 +36,7 @@ pub(super) struct Stream {
     pub pong_sent: Option<Duration>,
     pub drain_sent: bool,
     pub drain_confirmed: bool,
+    pub window: Window,
 }
 
 /// Paces the tries at a new stream.

@@ -5,12 +5,16 @@
 //! clock.
 
 mod attempts;
+mod backlog;
 mod lease;
 mod link;
 mod session;
 mod stop_reason;
 #[cfg(test)]
 mod tests;
+mod updates;
+mod window;
 
 pub use session::{Action, Session};
 pub use stop_reason::StopReason;
+pub use updates::Updates;

@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, time::Duration};
 
 use super::{
-    StopReason,
+    StopReason, Updates,
     attempts::Attempts,
     lease::Lease,
     link::{Link, Redial, Stream},
@@ -40,7 +40,7 @@ pub enum Action {
         /// What to run.
         firing: Firing,
     },
-    /// Tell an attempt to stop. This comes at most once for each.
+    /// Tell an attempt to stop. This comes once, and again only if it is then lost.
     Stop {
         /// From its `Start`.
         slot: usize,
@@ -80,6 +80,7 @@ pub struct Session {
     redial: Redial,
     lease: Option<Lease>,
     attempts: Attempts,
+    updates: Updates,
     drain: Option<Drain>,
     actions: VecDeque<Action>,
     exited: bool,
@@ -95,6 +96,7 @@ impl Session {
             redial: Redial::new(seed),
             lease: None,
             attempts: Attempts::default(),
+            updates: Updates::default(),
             drain: None,
             actions: VecDeque::new(),
             exited: false,
@@ -104,6 +106,11 @@ impl Session {
     /// By when exclusive attempts under the current worker id must have ended.
     pub fn deadline(&self) -> Option<Duration> {
         self.lease.as_ref().map(Lease::deadline)
+    }
+
+    /// Where running attempts put their logs and progress.
+    pub fn updates(&self) -> &Updates {
+        &self.updates
     }
 
     /// The connection that [`Action::Connect`] asked for is made.
@@ -140,6 +147,7 @@ impl Session {
         if let Some(ping) = response.ping {
             if let Some(sent) = stream.pong_sent.take() {
                 lease.prove(now, sent);
+                stream.window.pong_arrived();
                 self.redial.reset();
             }
             stream.unanswered_ping = Some(ping.id);
@@ -157,6 +165,7 @@ impl Session {
             if !ack.accepted || !ack.note.is_empty() {
                 self.actions.push_back(Action::Note(ack.clone()));
             }
+            stream.window.result_arrived(&ack.attempt);
             self.attempts.acknowledge(ack.attempt);
         }
         self.advance(now);
@@ -203,7 +212,7 @@ impl Session {
         self.actions.pop_front()
     }
 
-    /// Whether [`poll_request`](Self::poll_request) has a message.
+    /// Whether it is worth calling [`poll_request`](Self::poll_request).
     pub fn has_request(&self) -> bool {
         match &self.link {
             Link::Connected => true,
@@ -211,6 +220,7 @@ impl Session {
                 stream.unanswered_ping.is_some()
                     || self.attempts.has_unsent()
                     || (self.drain.is_some() && !stream.drain_sent)
+                    || self.updates.backlog().has_ready(&stream.window)
             }
             Link::Down | Link::Connecting | Link::Greeting { .. } | Link::Closing => false,
         }
@@ -230,13 +240,16 @@ impl Session {
             }
             request.drain = (draining && !stream.drain_sent).then_some(proto::Drain {});
             stream.drain_sent = draining;
-            request.results = self.attempts.take_unsent();
+            let mut backlog = self.updates.backlog();
+            request.updates = backlog.take(&mut stream.window, |end| self.attempts.send_next(end));
+            request.results = backlog.hold_back(self.attempts.take_unsent());
+            stream.window.mark(&request);
         } else {
             request.hello = Some(Hello { holding: self.attempts.ids(), ..self.hello.clone() });
             request.drain = draining.then_some(proto::Drain {});
             self.link = Link::Greeting { hello_sent: now, drain_sent: draining };
         }
-        Some(request)
+        Some(request).filter(|request| *request != WorkRequest::default())
     }
 
     fn welcome(&mut self, now: Duration, welcome: Welcome) {
@@ -256,6 +269,7 @@ impl Session {
         }
         self.link = Link::Open(Stream { drain_sent, ..Stream::default() });
         self.link_timeout = now + self.lease_length() / 3;
+        self.updates.backlog().forget_results();
         self.attempts.resend_all();
     }
 

@@ -11,7 +11,10 @@ pub enum StopReason {
     Timeout,
     /// Its job was deleted.
     JobDeleted,
-    /// The lease has ended, and another worker may be running the run already. Stop at once.
+    /// A newer run of its job takes its place.
+    Replaced,
+    /// The lease has ended or an operator has released the attempt, and another worker may be
+    /// running the run already. Stop at once.
     Lost,
     /// It is exclusive, and the lease is about to end without having been renewed.
     LeaseDeadline,
@@ -23,7 +26,9 @@ impl StopReason {
     /// What to report for an attempt that was stopped for this reason and did not succeed.
     pub fn outcome(self) -> Outcome {
         match self {
-            Self::Cancelled | Self::Timeout | Self::JobDeleted | Self::Lost => Outcome::Cancelled,
+            Self::Cancelled | Self::Timeout | Self::JobDeleted | Self::Replaced | Self::Lost => {
+                Outcome::Cancelled
+            }
             Self::LeaseDeadline | Self::Shutdown => Outcome::Abandoned,
         }
     }
@@ -36,6 +41,7 @@ impl From<Kind> for StopReason {
             Kind::Unspecified | Kind::Cancelled => Self::Cancelled,
             Kind::Timeout => Self::Timeout,
             Kind::JobDeleted => Self::JobDeleted,
+            Kind::Replaced => Self::Replaced,
             Kind::Lost => Self::Lost,
         }
     }
@@ -47,7 +53,8 @@ impl fmt::Display for StopReason {
             Self::Cancelled => "the run was cancelled",
             Self::Timeout => "the attempt timed out",
             Self::JobDeleted => "the job was deleted",
-            Self::Lost => "the worker lost its lease",
+            Self::Replaced => "a newer run took its place",
+            Self::Lost => "the worker lost its lease, or the attempt was released",
             Self::LeaseDeadline => "the worker could not renew its lease",
             Self::Shutdown => "the worker is shutting down",
         })

@@ -2,15 +2,21 @@
 
 use std::{
     fmt,
-    sync::{Arc, OnceLock},
-    time::{Instant, SystemTime},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, AtomicUsize, Ordering},
+    },
+    time::{Duration, Instant, SystemTime},
 };
 
 use serde::de::DeserializeOwned;
 use tokio::sync::{Notify, watch};
 
-use super::lease::SharedLease;
-use crate::{Error, StopReason, from_json, proto::Firing};
+use super::lease::{self, SharedLease};
+use crate::{
+    Error, StopReason, from_json,
+    proto::{Firing, Parent, Shard, log_source},
+};
 
 /// An attempt, as its handler sees it. Clones are cheap.
 #[derive(Clone)]
@@ -21,6 +27,11 @@ struct Attempt {
     lease: Arc<SharedLease>,
     stop_reason: OnceLock<StopReason>,
     stopped: Notify,
+    /// A lost attempt's deadline has passed for good, though its worker's lease may go on.
+    lost: AtomicBool,
+    /// Made when it is first asked for.
+    deadline: OnceLock<watch::Sender<Instant>>,
+    logged_bytes: AtomicUsize,
 }
 
 impl Context {
@@ -30,6 +41,9 @@ impl Context {
             lease,
             stop_reason: OnceLock::new(),
             stopped: Notify::new(),
+            lost: AtomicBool::new(false),
+            deadline: OnceLock::new(),
+            logged_bytes: AtomicUsize::new(0),
         }))
     }
 
@@ -75,6 +89,16 @@ impl Context {
         self.firing().fence
     }
 
+    /// Which part of the run this is, if it has shards.
+    pub fn shard(&self) -> Option<Shard> {
+        self.firing().shard
+    }
+
+    /// The run whose end made this one, if it is a child.
+    pub fn parent(&self) -> Option<&Parent> {
+        self.firing().parent.as_ref()
+    }
+
     /// The worker id under which the attempt was given out.
     pub fn worker_id(&self) -> &str {
         &self.0.lease.worker_id
@@ -88,6 +112,23 @@ impl Context {
     /// Reads the job's data as JSON; `None` if no run has stored any.
     pub fn data<T: DeserializeOwned>(&self) -> Result<Option<T>, Error> {
         from_json(self.firing().data.as_ref())
+    }
+
+    /// Adds each line of `text` to the run's log, which keeps the first 1 MiB. It never waits.
+    pub fn log(&self, text: impl AsRef<str>) {
+        self.log_from(log_source::Kind::Unspecified, text);
+    }
+
+    /// Like [`log`](Self::log), for lines from another source, such as a command's output.
+    pub fn log_from(&self, source: log_source::Kind, text: impl AsRef<str>) {
+        let Attempt { firing, lease, logged_bytes, .. } = &*self.0;
+        lease.updates.log(&firing.attempt, logged_bytes, source, text.as_ref());
+    }
+
+    /// Says how far the attempt has got, from 0 to 100. It never waits: a report that has not been
+    /// sent gives way to the next.
+    pub fn progress(&self, percent: f64, message: impl AsRef<str>) {
+        self.0.lease.updates.progress(&self.firing().attempt, percent, message.as_ref());
     }
 
     /// Completes when the attempt is to stop, with the first reason that arose.
@@ -112,22 +153,44 @@ impl Context {
 
     /// For an exclusive attempt, the instant by which it must have completely stopped. It is a
     /// little before the server's expiry, moves on as the lease is renewed, and moves back to the
-    /// present if the lease is lost.
+    /// present if the attempt is lost.
     pub fn lease_deadline(&self) -> Option<watch::Receiver<Instant>> {
-        self.binding_lease().map(SharedLease::watch)
+        self.firing().exclusive.then(|| {
+            let deadline = self.0.deadline.get_or_init(|| watch::Sender::new(Instant::now()));
+            self.show_deadline();
+            deadline.subscribe()
+        })
     }
 
-    /// The lease, if the attempt may not outlive it.
-    pub(super) fn binding_lease(&self) -> Option<&SharedLease> {
-        self.firing().exclusive.then_some(&self.0.lease)
+    /// Tells whoever watches the deadline where it now is.
+    pub(super) fn show_deadline(&self) {
+        if let Some(deadline) = self.0.deadline.get() {
+            deadline.send_if_modified(|shown| lease::show(shown, self.time_left()));
+        }
+    }
+
+    /// How long until the deadline that binds an exclusive attempt.
+    pub(super) fn time_left(&self) -> Duration {
+        // Read first: an attempt is marked as lost before its worker's lease is renewed.
+        let time_left = self.0.lease.time_left();
+        if self.0.lost.load(Ordering::Acquire) { Duration::ZERO } else { time_left }
+    }
+
+    pub(super) fn lease_length(&self) -> Duration {
+        self.0.lease.length
     }
 
     pub(super) fn is_past_deadline(&self) -> bool {
-        self.binding_lease().is_some_and(|lease| lease.time_left().is_zero())
+        self.firing().exclusive && self.time_left().is_zero()
     }
 
     pub(super) fn stop(&self, reason: StopReason) {
-        if self.0.stop_reason.set(reason).is_ok() {
+        let is_first = self.0.stop_reason.set(reason).is_ok();
+        if reason == StopReason::Lost {
+            self.0.lost.store(true, Ordering::Release);
+            self.show_deadline();
+        }
+        if is_first {
             self.0.stopped.notify_waiters();
         }
     }

@@ -17,7 +17,8 @@ use super::{
     Context, OnJoined, Worker,
     connection::{self, Event},
     handler::{Ended, Launcher},
-    lease::SharedLease,
+    lease::{self, SharedLease},
+    middleware,
 };
 use crate::{
     Error, StopReason, clock, limits,
@@ -43,9 +44,12 @@ pub(super) fn spawn(
     worker: Worker,
 ) -> Result<(ShutDown, impl Future<Output = Result<(), Error>>), Error> {
     let (ended, results) = mpsc::unbounded_channel();
-    let launcher = Launcher { handlers: worker.handlers, stop_timeout: worker.stop_timeout, ended };
+    let handlers = middleware::apply(worker.middleware, worker.handlers);
+    let session = Session::new(hello, uuid::Uuid::new_v4().as_u64_pair().0);
+    let lease = SharedLease::new(String::new(), worker.lease, session.updates().clone());
+    let launcher = Launcher { handlers, stop_timeout: worker.stop_timeout, ended };
     let driver = Driver {
-        session: Session::new(hello, uuid::Uuid::new_v4().as_u64_pair().0),
+        session,
         endpoint: worker.client.endpoint().clone(),
         headers: worker.client.headers()?,
         incoming: stream::pending().boxed(),
@@ -53,7 +57,8 @@ pub(super) fn spawn(
         launcher: Arc::new(launcher),
         handler_runtime: runtime::Handle::current(),
         running: Vec::new(),
-        lease: Arc::new(SharedLease::new(String::new(), worker.lease)),
+        lease: Arc::new(lease),
+        shown_deadline: Instant::now().into_std(),
         on_joined: worker.on_joined,
         refusal: None,
         outage_logged: false,
@@ -84,6 +89,8 @@ struct Driver {
     /// By slot.
     running: Vec<Option<Context>>,
     lease: Arc<SharedLease>,
+    /// The lease deadline as attempts were last shown it.
+    shown_deadline: std::time::Instant,
     on_joined: OnJoined,
     refusal: Option<Error>,
     outage_logged: bool,
@@ -97,6 +104,8 @@ impl Driver {
     ) -> Result<(), Error> {
         let mut timer = pin!(sleep_until(Instant::now()));
         let mut ended = Vec::new();
+        let updates = self.session.updates().clone();
+        let mut added = pin!(updates.added());
         loop {
             let now = clock::now();
             self.session.handle_timeout(now);
@@ -125,6 +134,7 @@ impl Driver {
                     tracing::info!(?grace, "draining");
                     self.session.handle_shutdown(clock::now(), grace);
                 }
+                () = &mut added => added.set(updates.added()),
                 () = &mut timer => {}
             }
         }
@@ -183,10 +193,9 @@ impl Driver {
                 }
                 Action::Joined { worker_id, lease } => {
                     tracing::debug!(worker_id, ?lease, "joined");
-                    // Stops under the old id have been signalled, so they keep their reason.
-                    self.lease.end();
                     (self.on_joined)(&worker_id);
-                    self.lease = Arc::new(SharedLease::new(worker_id, lease));
+                    let updates = self.session.updates().clone();
+                    self.lease = Arc::new(SharedLease::new(worker_id, lease, updates));
                 }
                 Action::Start { slot, firing } => {
                     let context = Context::new(firing, self.lease.clone());
@@ -212,6 +221,9 @@ impl Driver {
         }
         if let Some(deadline) = self.session.deadline() {
             self.lease.set_deadline(deadline);
+            if lease::show(&mut self.shown_deadline, self.lease.time_left()) {
+                self.running.iter().flatten().for_each(Context::show_deadline);
+            }
         }
         if !starting.is_empty() {
             // One hop to the other runtime for the whole batch.

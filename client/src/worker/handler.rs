@@ -11,7 +11,7 @@ use std::{
 };
 
 use belfry_proto::trace::TraceContext;
-use futures_util::FutureExt;
+use futures_util::{FutureExt, future::BoxFuture};
 use tokio::sync::mpsc;
 use tracing::{Instrument, Span, field::Empty};
 
@@ -33,8 +33,15 @@ pub(super) enum Stopping {
     Wait,
 }
 
-/// Spawns attempts. The future's type is hidden behind the spawn, which spares each one a box.
-pub(super) struct Handler(Box<dyn Fn(Task) + Send + Sync>);
+pub(super) type Call = dyn Fn(Context) -> BoxFuture<'static, Outcome> + Send + Sync;
+
+pub(super) struct Handler {
+    /// The future's type is hidden behind the spawn, which spares each attempt a box.
+    spawn: Box<dyn Fn(Task) + Send + Sync>,
+    /// The way in for middleware, which does pay for one.
+    pub call: Box<Call>,
+    pub stopping: Stopping,
+}
 
 impl Handler {
     pub fn new<F>(stopping: Stopping, call: impl Fn(Context) -> F + Send + Sync + 'static) -> Self
@@ -42,7 +49,12 @@ impl Handler {
         F: Future<Output = Outcome> + Send + 'static,
     {
         let call = Arc::new(call);
-        Self(Box::new(move |task| drop(tokio::spawn(task.run(stopping, call.clone())))))
+        let shared = call.clone();
+        Self {
+            spawn: Box::new(move |task| drop(tokio::spawn(task.run(stopping, shared.clone())))),
+            call: Box::new(move |context| call(context).boxed()),
+            stopping,
+        }
     }
 }
 
@@ -61,7 +73,7 @@ impl Launcher {
             let handler = self.handlers.get(&context.firing().handler);
             let task = Task { slot, context, launcher: self.clone() };
             match handler {
-                Some(handler) => handler.0(task),
+                Some(handler) => (handler.spawn)(task),
                 None => {
                     let name = &task.context.firing().handler;
                     task.report(Outcome::failure(format!("this worker has no handler {name:?}")));
@@ -85,7 +97,7 @@ impl Task {
         // The handler is called and dropped in here too, since either can panic.
         let attempt = async {
             if let Some(reason) = self.context.stop_reason() {
-                return Outcome::failure(format!("not started: {reason}"));
+                return not_started(reason);
             }
             let mut work = pin!(call(self.context.clone()));
             let mut patience = pin!(self.patience());
@@ -103,7 +115,7 @@ impl Task {
         let span = span(self.context.firing());
         let caught = AssertUnwindSafe(attempt).catch_unwind().instrument(span.clone()).await;
         let outcome = caught.unwrap_or_else(|panic| panicked(&*panic));
-        if !outcome.is_success() {
+        if outcome.error().is_some() {
             span.record("otel.status_code", "error");
         }
         drop(span);
@@ -112,22 +124,20 @@ impl Task {
 
     /// Completes when the attempt has been told to stop and has had its time to do so.
     async fn patience(&self) {
-        let reason = self.context.stopped().await;
+        self.context.stopped().await;
         // Boxed to keep the timers out of the many tasks that never need them.
-        Box::pin(tokio::time::timeout(self.launcher.stop_timeout, self.lease_runs_low(reason)))
+        Box::pin(tokio::time::timeout(self.launcher.stop_timeout, self.lease_runs_low()))
             .await
             .ok();
     }
 
-    async fn lease_runs_low(&self, reason: StopReason) {
-        let Some(lease) = self.context.binding_lease() else {
+    async fn lease_runs_low(&self) {
+        let Some(mut deadline) = self.context.lease_deadline() else {
             return std::future::pending().await;
         };
-        let mut deadline = lease.watch();
         // Half of the notice goes to the handler, and half is kept for dropping it.
-        while reason != StopReason::Lost
-            && let Some(spare) = lease.time_left().checked_sub(lease.length / 10)
-        {
+        let kept = self.context.lease_length() / 10;
+        while let Some(spare) = self.context.time_left().checked_sub(kept) {
             tokio::time::timeout_at((Instant::now() + spare).into(), deadline.changed()).await.ok();
         }
     }
@@ -151,7 +161,11 @@ impl Task {
     }
 }
 
-fn panicked(panic: &(dyn Any + Send)) -> Outcome {
+pub(super) fn not_started(reason: StopReason) -> Outcome {
+    Outcome::failure(format!("not started: {reason}"))
+}
+
+pub(super) fn panicked(panic: &(dyn Any + Send)) -> Outcome {
     let literal = panic.downcast_ref::<&str>().copied();
     let message = literal.or_else(|| panic.downcast_ref::<String>().map(String::as_str));
     Outcome::failure(format!("the handler panicked: {}", message.unwrap_or("no message")))

@@ -8,18 +8,28 @@ mod context;
 mod driver;
 mod handler;
 mod lease;
+mod middleware;
 mod outcome;
 mod signals;
 
-use std::{collections::hash_map::Entry, fmt, pin::pin, time::Duration};
+use std::{
+    collections::{BTreeMap, hash_map::Entry},
+    fmt,
+    pin::pin,
+    time::Duration,
+};
 
 use futures_util::{FutureExt, future};
 use serde::de::DeserializeOwned;
 
-use self::handler::{Handler, Handlers, Stopping};
 pub use self::{
     context::Context,
+    middleware::Next,
     outcome::{IntoOutcome, Outcome},
+};
+use self::{
+    handler::{Handler, Handlers, Stopping},
+    middleware::Middleware,
 };
 use crate::{Client, Error, convert, limits, proto};
 
@@ -38,11 +48,13 @@ pub struct Worker {
     slots: u32,
     lease: Duration,
     queues: Vec<String>,
+    labels: BTreeMap<String, String>,
     replaces: Vec<String>,
     grace: Duration,
     stop_timeout: Duration,
     on_joined: OnJoined,
     handlers: Handlers,
+    middleware: Vec<Middleware>,
     repeated_handler: Option<String>,
 }
 
@@ -55,11 +67,13 @@ impl Worker {
             slots: DEFAULT_SLOTS,
             lease: limits::DEFAULT_LEASE,
             queues: Vec::new(),
+            labels: BTreeMap::new(),
             replaces: Vec::new(),
             grace: DEFAULT_GRACE,
             stop_timeout: DEFAULT_STOP_TIMEOUT,
             on_joined: Box::new(|_| {}),
             handlers: Handlers::default(),
+            middleware: Vec::new(),
             repeated_handler: None,
         }
     }
@@ -85,6 +99,12 @@ impl Worker {
     /// Serves only these queues. With none, as by default, it serves them all.
     pub fn queues(mut self, queues: impl IntoIterator<Item: Into<String>>) -> Self {
         self.queues = queues.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Adds a label that jobs can select it by, such as `region` and `eu`. It may have 32.
+    pub fn label(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.labels.insert(key.into(), value.into());
         self
     }
 
@@ -158,6 +178,21 @@ impl Worker {
         self.add(name.into(), Handler::new(Stopping::Wait, converting))
     }
 
+    /// Puts middleware around every handler, whenever that is added. The first is the outermost.
+    ///
+    /// It calls on with [`Next::run`] and may change the outcome, or returns one without calling
+    /// on. It is stopped as its handler is: dropped with a [`handle`](Self::handle) handler, and
+    /// never with a [`handle_raw`](Self::handle_raw) one, which it must not drop either.
+    pub fn wrap<F>(mut self, layer: impl Fn(Context, Next) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output: IntoOutcome> + Send + 'static,
+    {
+        let boxing =
+            move |context, next| layer(context, next).map(IntoOutcome::into_outcome).boxed();
+        self.middleware.push(Box::new(boxing));
+        self
+    }
+
     fn add(mut self, name: String, handler: Handler) -> Self {
         match self.handlers.entry(name) {
             Entry::Occupied(entry) => self.repeated_handler = Some(entry.key().clone()),
@@ -205,7 +240,7 @@ impl Worker {
 
     /// Checks here what would otherwise go unnoticed for as long as the server is away.
     fn hello(&self) -> Result<proto::Hello, Error> {
-        use limits::{MAX_LEASE, MAX_SLOTS, MIN_LEASE};
+        use limits::{MAX_LABELS, MAX_LEASE, MAX_SLOTS, MIN_LEASE};
         let Self { slots, lease, .. } = *self;
         if let Some(name) = &self.repeated_handler {
             return Err(Error::invalid("handlers", format!("{name:?} was added twice")));
@@ -220,6 +255,10 @@ impl Worker {
             let problem = format!("expected {MIN_LEASE:?} to {MAX_LEASE:?}, got {lease:?}");
             return Err(Error::invalid("lease", problem));
         }
+        if self.labels.len() > MAX_LABELS {
+            let problem = format!("expected at most {MAX_LABELS}, got {}", self.labels.len());
+            return Err(Error::invalid("labels", problem));
+        }
         let mut handlers: Vec<_> = self.handlers.keys().cloned().collect();
         handlers.sort_unstable();
         Ok(proto::Hello {
@@ -228,6 +267,7 @@ impl Worker {
             slots,
             lease: Some(convert::duration(lease)),
             queues: self.queues.clone(),
+            labels: self.labels.clone(),
             replaces: self.replaces.clone(),
             ..Default::default()
         })

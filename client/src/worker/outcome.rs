@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// The range of a protobuf `Duration`: 10,000 years.
-const MAX_NEXT_DELAY: Duration = Duration::from_secs(315_576_000_000);
+const MAX_DELAY: Duration = Duration::from_secs(315_576_000_000);
 
 /// How an attempt ended, and what it leaves behind.
 ///
@@ -39,6 +39,30 @@ impl Outcome {
         let mut outcome = Self::failure(reason);
         outcome.0.set_outcome(Kind::Abandoned);
         outcome
+    }
+
+    /// The work cannot be done yet: call again after `delay`. The run keeps its turn, and uses none
+    /// of its attempts.
+    pub fn snooze(delay: Duration) -> Self {
+        let mut outcome = Self::success();
+        outcome.0.set_outcome(Kind::Snoozed);
+        outcome.delay("snooze", delay, |result| &mut result.snooze)
+    }
+
+    /// If this is a failure, the run is not tried again, whatever retries it has left.
+    pub fn no_retry(mut self) -> Self {
+        self.0.no_retry = true;
+        self
+    }
+
+    /// Why the attempt failed or was abandoned, if it was.
+    pub fn error(&self) -> Option<&str> {
+        matches!(self.0.outcome(), Kind::Failed | Kind::Abandoned).then_some(&self.0.error)
+    }
+
+    /// All that it holds so far.
+    pub fn as_result(&self) -> &AttemptResult {
+        &self.0
     }
 
     /// Whether this is a success.
@@ -69,11 +93,20 @@ impl Outcome {
     }
 
     /// Fires the run's trigger next this long from now, after a success or a failure.
-    pub fn next_delay(mut self, delay: Duration) -> Self {
-        if delay > MAX_NEXT_DELAY {
-            return self.fail(format!("next_delay: expected at most 10,000 years, got {delay:?}"));
+    pub fn next_delay(self, delay: Duration) -> Self {
+        self.delay("next_delay", delay, |result| &mut result.next_delay)
+    }
+
+    fn delay(
+        mut self,
+        field: &str,
+        delay: Duration,
+        pick: fn(&mut AttemptResult) -> &mut Option<belfry_proto::Duration>,
+    ) -> Self {
+        if delay > MAX_DELAY {
+            return self.fail(format!("{field}: expected at most 10,000 years, got {delay:?}"));
         }
-        self.0.next_delay = Some(convert::duration(delay));
+        *pick(&mut self.0) = Some(convert::duration(delay));
         self
     }
 
@@ -109,26 +142,40 @@ impl Outcome {
         let mut text = format!("{earlier}{separator}{error:#}");
         text.truncate(text.floor_char_boundary(MAX_ERROR_BYTES));
         self.0.error = text;
+        self.0.snooze = None;
         self.0.set_outcome(Kind::Failed);
         self
     }
 
     /// The result to send for `attempt`, given whether it had been told to stop.
     pub(super) fn into_result(self, attempt: String, stop: Option<StopReason>) -> AttemptResult {
-        match stop.filter(|_| !self.is_success()) {
-            Some(reason) => AttemptResult {
+        let kind = self.0.outcome();
+        let no_retry = self.0.no_retry && kind == Kind::Failed;
+        // Abandoning would run it again at once, against what the handler has asked for.
+        let is_deliberate = no_retry || kind == Kind::Snoozed;
+        let stands = |stopped| self.is_success() || (is_deliberate && stopped == Kind::Abandoned);
+        match stop.map(StopReason::outcome).filter(|&stopped| !stands(stopped)) {
+            Some(stopped) => AttemptResult {
                 attempt,
-                outcome: reason.outcome().into(),
-                data: None,
-                next_delay: None,
-                ..self.0
+                outcome: stopped.into(),
+                output: self.0.output,
+                error: self.0.error,
+                ..Default::default()
             },
-            None => AttemptResult { attempt, ..self.0 },
+            None => AttemptResult { attempt, no_retry, ..self.0 },
         }
     }
 }
 
-/// What a handler may return: `()`, an [`Outcome`], or a `Result` of either with any error.
+/// A failure, so that `?` takes any error in a handler that returns `Result<_, Outcome>`.
+impl<E: Display> From<E> for Outcome {
+    fn from(error: E) -> Self {
+        Self::failure(error)
+    }
+}
+
+/// What a handler may return: `()`, an [`Outcome`], or a `Result` of either. Its error may be any
+/// error, or an `Outcome` such as a snooze.
 pub trait IntoOutcome {
     /// Says how the attempt ended.
     fn into_outcome(self) -> Outcome;
@@ -146,8 +193,8 @@ impl IntoOutcome for () {
     }
 }
 
-impl<T: IntoOutcome, E: Display> IntoOutcome for Result<T, E> {
+impl<T: IntoOutcome, E: Into<Outcome>> IntoOutcome for Result<T, E> {
     fn into_outcome(self) -> Outcome {
-        self.map_or_else(Outcome::failure, T::into_outcome)
+        self.map_or_else(E::into, T::into_outcome)
     }
 }
