@@ -1,9 +1,6 @@
 //! How an error reaches the user: one message, and an exit code by its kind.
 
-use std::{
-    io::{self, Write},
-    process::ExitCode,
-};
+use std::{io, process::ExitCode};
 
 use belfry_client::Error;
 use belfry_runner::FileError;
@@ -14,6 +11,11 @@ const FAILED: u8 = 1;
 const BAD_INPUT: u8 = 2;
 const NOT_FOUND: u8 = 3;
 const NO_SERVER: u8 = 4;
+
+/// A mistake in the arguments that the parser of options cannot see.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct BadInput(pub String);
 
 pub fn report(result: anyhow::Result<()>) -> ExitCode {
     let Err(error) = result else { return ExitCode::SUCCESS };
@@ -26,7 +28,7 @@ pub fn report(result: anyhow::Result<()>) -> ExitCode {
         Some(usage) => (BAD_INPUT, usage.to_string()),
         None => (code(&error), format!("error: {error:#}")),
     };
-    let _ = writeln!(io::stderr(), "{}", text::harmless_lines(&message));
+    text::remark(&message);
     code.into()
 }
 
@@ -35,7 +37,9 @@ fn code(error: &anyhow::Error) -> u8 {
         Some(Error::InvalidArgument { .. }) => BAD_INPUT,
         Some(Error::NotFound { .. }) => NOT_FOUND,
         Some(Error::Unavailable { .. }) => NO_SERVER,
-        _ if error.chain().any(|cause| cause.is::<FileError>()) => BAD_INPUT,
+        _ if error.chain().any(|cause| cause.is::<FileError>() || cause.is::<BadInput>()) => {
+            BAD_INPUT
+        }
         _ => FAILED,
     }
 }

@@ -2,6 +2,7 @@
 
 mod bench;
 mod commands;
+mod confirm;
 mod connection;
 mod exit;
 mod feed;
@@ -9,13 +10,14 @@ mod health;
 mod signals;
 mod telemetry;
 mod text;
+mod values;
 
 use std::{io, process::ExitCode};
 
 use belfry_runner::{Screen, supervisor};
 use clap::{Parser, Subcommand};
 
-use crate::commands::{apply, job, run, serve, up, worker};
+use crate::commands::{apply, calendar, events, job, namespace, preview, queue, replan, run, serve, up, why, worker, workers};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -34,14 +36,30 @@ enum Command {
     Up(up::Args),
     /// Run the server
     Serve(serve::Args),
-    /// Declare a job file's jobs to a server
+    /// Declare a job file's calendars, queues and jobs to a server
     Apply(apply::Args),
     /// Run a job file's commands for a server
     Worker(worker::Args),
-    /// List, show, pause, resume, run or delete jobs
+    /// List, show, pause, resume, run, backfill or delete jobs
     Job(job::Args),
-    /// List, show or cancel runs
+    /// Enqueue, list, show, follow, retry, cancel, release or move runs
     Run(run::Args),
+    /// Say what became of a job's last slots and why, and what comes next
+    Why(why::Args),
+    /// Say what a schedule means and when it fires. Only calendars need a server
+    Preview(preview::Args),
+    /// List, limit, pause or resume queues
+    Queue(queue::Args),
+    /// List, show, set or delete calendars: named times at which triggers do not fire
+    Calendar(calendar::Args),
+    /// Pause or resume everything
+    Namespace(namespace::Args),
+    /// List or drain the server's workers
+    Workers(workers::Args),
+    /// Print or follow the server's events
+    Events(events::Args),
+    /// Bring back the triggers that a wrong clock left in the future. First put the clock right
+    Replan(replan::Args),
     /// Measure a server that this command starts, with its data under TMPDIR
     Bench(bench::Args),
     /// Watch over one command for the worker that started this process
@@ -63,6 +81,14 @@ fn main() -> ExitCode {
         Ok(Command::Apply(args)) => block_on(apply::run(args)),
         Ok(Command::Job(args)) => block_on(job::run(args)),
         Ok(Command::Run(args)) => block_on(run::run(args)),
+        Ok(Command::Why(args)) => block_on(why::run(args)),
+        Ok(Command::Preview(args)) => block_on(preview::run(args)),
+        Ok(Command::Queue(args)) => block_on(queue::run(args)),
+        Ok(Command::Calendar(args)) => block_on(calendar::run(args)),
+        Ok(Command::Namespace(args)) => block_on(namespace::run(args)),
+        Ok(Command::Workers(args)) => block_on(workers::run(args)),
+        Ok(Command::Events(args)) => block_on(events::run(args)),
+        Ok(Command::Replan(args)) => block_on(replan::run(args)),
         Ok(Command::Bench(args)) => block_on(bench::run(args)),
     })
 }

@@ -1,9 +1,11 @@
-//! Declares a file's jobs to a server.
+//! Declares a file's calendars, queues and jobs to a server.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use belfry_client::{Client, Error, proto};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use crate::{FileError, FileJob, JobFile, trigger_names};
+use crate::{FileError, FileJob, JobFile, job_file::children, trigger_names};
 
 /// Calls in flight at once, so that a large file shares the server's commits.
 const CONCURRENCY: usize = 64;
@@ -15,37 +17,114 @@ pub enum ApplyError {
     #[error("nothing was declared")]
     File(#[from] FileError),
     /// A call failed.
-    #[error("cannot declare {job:?} (other jobs may have been, and applying again is safe)")]
+    #[error("cannot declare {name:?} (part of the file may have been, and applying again is safe)")]
     Call {
-        /// The job's name.
-        job: String,
+        /// The job, calendar or queue.
+        name: String,
         /// What went wrong.
         source: Error,
     },
 }
 
-/// Declares the file's jobs, and returns the server's answers in the file's order.
-pub async fn apply(
-    file: &JobFile,
-    client: &Client,
-) -> Result<Vec<proto::ScheduleJobResponse>, ApplyError> {
-    let plans = stream::iter(file.jobs()).map(|job| plan(job, file, client));
-    let definitions: Vec<_> = plans.buffered(CONCURRENCY).try_collect().await?;
-    let declarations = stream::iter(definitions).map(|definition| async move {
-        let job = definition.name.clone();
-        client.schedule(definition).await.map_err(|source| ApplyError::Call { job, source })
-    });
-    declarations.buffered(CONCURRENCY).try_collect().await
+/// The server's answers, in the file's order.
+#[derive(Debug)]
+pub struct Applied {
+    /// For each calendar.
+    pub calendars: Vec<proto::SetCalendarResponse>,
+    /// For each queue, whether it changed.
+    pub queues: Vec<bool>,
+    /// For each job.
+    pub jobs: Vec<proto::ScheduleJobResponse>,
 }
 
-/// Settles what depends on the stored job, so that a refusal comes before any change.
-async fn plan(job: &FileJob, file: &JobFile, client: &Client) -> Result<proto::Job, ApplyError> {
+/// Checks the file against what the server has, and then declares all of it.
+pub async fn apply(file: &JobFile, client: &Client) -> Result<Applied, ApplyError> {
+    check_calendars(file, client).await?;
+    let others = other_jobs(file, client).await?;
+    let definitions = each(file.jobs(), |job| plan(job, file, &others, client)).await?;
+    let all: Vec<_> = definitions.iter().chain(others.values()).collect();
+    let heights = children::heights(&all, file.jobs()).map_err(|problem| file.place(problem))?;
+
+    let calendars = each(file.calendars(), |calendar| async {
+        client.set_calendar(calendar.clone()).await.map_err(failed(&calendar.name))
+    });
+    let calendars = calendars.await?;
+    let queues = each(file.queues(), |queue| async {
+        client.set_queue(queue.clone()).await.map_err(failed(&queue.name))
+    });
+    let queues = queues.await?;
+    Ok(Applied { calendars, queues, jobs: declare(definitions, heights, client).await? })
+}
+
+/// Children go first. All that a job leads to then has its new definition, so a link that the file
+/// has reversed cannot make a cycle on the way.
+async fn declare(
+    definitions: Vec<proto::Job>,
+    heights: Vec<usize>,
+    client: &Client,
+) -> Result<Vec<proto::ScheduleJobResponse>, ApplyError> {
+    let mut levels = BTreeMap::<_, Vec<_>>::new();
+    for (job, height) in definitions.into_iter().enumerate().zip(heights) {
+        levels.entry(height).or_default().push(job);
+    }
+    let mut answers = BTreeMap::new();
+    for level in levels.into_values() {
+        let level = each(level, |(place, job)| async move {
+            let failed = failed(&job.name);
+            Ok((place, client.schedule(job).await.map_err(failed)?))
+        });
+        answers.extend(level.await?);
+    }
+    Ok(answers.into_values().collect())
+}
+
+async fn check_calendars(file: &JobFile, client: &Client) -> Result<(), ApplyError> {
+    let checks = each(file.outside_calendars(), |(name, line)| async move {
+        if found(name, client.get_calendar(name).await)?.is_none() {
+            let message = format!("calendars: {name:?} is neither in this file nor on the server");
+            return Err(file.error(line, message).into());
+        }
+        Ok(())
+    });
+    checks.await.map(drop)
+}
+
+/// The server's jobs that the file does not have and may lead to, however indirectly.
+async fn other_jobs(
+    file: &JobFile,
+    client: &Client,
+) -> Result<BTreeMap<String, proto::Job>, ApplyError> {
+    let mut seen: HashSet<_> = file.jobs().iter().map(|job| job.definition.name.clone()).collect();
+    let outside = file.outside().flat_map(|child| &child.candidates);
+    let mut wanted: BTreeSet<_> = outside.cloned().collect();
+    let mut others = BTreeMap::new();
+    while !wanted.is_empty() {
+        seen.extend(wanted.iter().cloned());
+        let jobs = each(&wanted, |name| stored(name, client)).await?;
+        let next = jobs.iter().flatten().flat_map(children::of);
+        wanted = next.filter(|name| !seen.contains(*name)).cloned().collect();
+        others.extend(jobs.into_iter().flatten().map(|job| (job.name.clone(), job)));
+    }
+    Ok(others)
+}
+
+/// Settles what depends on the stored jobs, so that a refusal comes before any change.
+async fn plan(
+    job: &FileJob,
+    file: &JobFile,
+    others: &BTreeMap<String, proto::Job>,
+    client: &Client,
+) -> Result<proto::Job, ApplyError> {
     let mut definition = job.definition.clone();
-    let stored = match client.get_job(&definition.name).await {
-        Ok(stored) => stored.job.unwrap_or_default().triggers,
-        Err(Error::NotFound(_)) => Vec::new(),
-        Err(source) => return Err(ApplyError::Call { job: definition.name, source }),
-    };
+    for (name, child) in children::of_mut(&mut definition).zip(&job.children) {
+        if !file.has_job(name) {
+            let unknown = format!("the job {name:?} is neither in this file nor on the server");
+            let found = child.resolve(|name| others.contains_key(name));
+            name.clone_from(found.ok_or_else(|| file.error(child.line, unknown))?);
+        }
+    }
+
+    let stored = stored(&definition.name, client).await?.unwrap_or_default().triggers;
     trigger_names::assign(&mut definition.triggers, &stored);
 
     // The server lets a stored cron run out, but refuses a new one that has.
@@ -59,4 +138,27 @@ async fn plan(job: &FileJob, file: &JobFile, client: &Client) -> Result<proto::J
         }
     }
     Ok(definition)
+}
+
+async fn stored(name: &str, client: &Client) -> Result<Option<proto::Job>, ApplyError> {
+    Ok(found(name, client.get_job(name).await)?.and_then(|stored| stored.job))
+}
+
+fn found<T>(name: &str, answer: Result<T, Error>) -> Result<Option<T>, ApplyError> {
+    match answer {
+        Err(Error::NotFound(_)) => Ok(None),
+        other => other.map(Some).map_err(failed(name)),
+    }
+}
+
+fn failed(name: &str) -> impl FnOnce(Error) -> ApplyError + use<> {
+    let name = name.into();
+    |source| ApplyError::Call { name, source }
+}
+
+async fn each<I: IntoIterator, T, F: Future<Output = Result<T, ApplyError>>>(
+    items: I,
+    call: impl FnMut(I::Item) -> F,
+) -> Result<Vec<T>, ApplyError> {
+    stream::iter(items).map(call).buffered(CONCURRENCY).try_collect().await
 }

@@ -12,8 +12,8 @@ pub mod supervisor;
 mod trigger_names;
 mod worker;
 
-pub use apply::{ApplyError, apply};
-pub use job_file::{FileError, FileJob, JobFile};
+pub use apply::{Applied, ApplyError, apply};
+pub use job_file::{FileError, FileJob, JobFile, read_trigger};
 pub use ledger::Ledger;
 pub use screen::{Screen, harmless};
 pub use worker::{CommandWorker, WorkerOptions};

@@ -14,13 +14,14 @@ pub fn effective(trigger: &Trigger) -> &str {
     if trigger.name.is_empty() { ONLY } else { &trigger.name }
 }
 
-/// Names each unnamed trigger after the `stored` one with its timing, or else after a leftover
+/// Names each unnamed trigger after the `stored` one that it equals, or with its timing, or else after a leftover
 /// one of its kind, which it is taken to be an edit of.
 pub fn assign(triggers: &mut [Trigger], stored: &[Trigger]) {
     let is_free = |name: &str, triggers: &[Trigger]| triggers.iter().all(|t| t.name != name);
     let unnamed: Vec<_> = (0..triggers.len()).filter(|&i| triggers[i].name.is_empty()).collect();
 
-    let likenesses: [fn(&Trigger, &Trigger) -> bool; 3] = [
+    let likenesses: [fn(&Trigger, &Trigger) -> bool; 4] = [
+        |a, b| *a == Trigger { name: String::new(), ..b.clone() },
         |a, b| (&a.schedule, a.start_time, a.end_time) == (&b.schedule, b.start_time, b.end_time),
         |a, b| a.schedule == b.schedule,
         |a, b| {
@@ -91,6 +92,16 @@ mod tests {
     fn a_trigger_keeps_its_name_when_others_come_and_go() {
         assert_eq!(names_after(&[&["a"], &["b", "a"]]), ["trigger-1", "default"]);
         assert_eq!(names_after(&[&["a", "b"], &["b"], &["b"]]), ["trigger-2"]);
+    }
+
+    #[test]
+    fn triggers_with_one_timing_are_told_apart_by_the_rest() {
+        let with =
+            |calendar: &str| Trigger { calendars: vec![calendar.into()], ..Trigger::default() };
+        let (mut stored, mut reordered) = ([with("a"), with("b")], [with("b"), with("a")]);
+        assign(&mut stored, &[]);
+        assign(&mut reordered, &stored);
+        assert_eq!(reordered.map(|trigger| trigger.name), ["trigger-2", "trigger-1"]);
     }
 
     #[test]

@@ -1,8 +1,16 @@
-//! The subcommands, a file each.
+//! The subcommands, a file or a folder each.
 
 pub mod apply;
+pub mod calendar;
+pub mod events;
 pub mod job;
+pub mod namespace;
+pub mod preview;
+pub mod queue;
+pub mod replan;
 pub mod run;
 pub mod serve;
 pub mod up;
+pub mod why;
 pub mod worker;
+pub mod workers;

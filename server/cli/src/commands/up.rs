@@ -1,6 +1,6 @@
 //! `belfry up`
 
-use std::{collections::HashSet, path::PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Context;
 use belfry_client::{Client, proto::ListJobsRequest};
@@ -31,6 +31,7 @@ pub struct Args {
 pub async fn run(args: Args, screen: Screen) -> anyhow::Result<()> {
     let file = JobFile::load(&args.file)?;
     let commands = CommandWorker::new(&file)?;
+    args.worker.labels()?;
     let signals = StopSignals::listen()?;
     let server = Server::start(&args.server).await?;
     let result = tokio::select! {
@@ -61,8 +62,9 @@ async fn work(
         screen.line(line.into()).await;
     }
     name_strays(file, &server.client, screen).await?;
-    let own_worker = ledger.worker_name().to_owned();
-    tokio::spawn(feed::show(server.client.clone(), server.start_time, own_worker, screen.clone()));
+    args.worker.name_unserved(file, screen).await;
+    let narrator = feed::Narrator::new(ledger.worker_name(), &server.url);
+    tokio::spawn(feed::show(server.client.clone(), server.start_time, narrator, screen.clone()));
 
     let replaced = dead_workers(&ledger, &server.client, screen).await?;
     if commands.commands() == 0 {
@@ -75,13 +77,12 @@ async fn work(
 
 /// Names the stored jobs that the file does not have.
 async fn name_strays(file: &JobFile, client: &Client, screen: &Screen) -> anyhow::Result<()> {
-    let declared: HashSet<_> = file.jobs().iter().map(|job| &job.definition.name).collect();
     let mut stored = client.list_jobs(ListJobsRequest { page_size: 1000, ..Default::default() });
     let mut strays = 0;
     while let Some(listed) = stored.try_next().await? {
         let name = listed.job.unwrap_or_default().name;
-        strays += usize::from(!declared.contains(&name));
-        if !declared.contains(&name) && strays <= MAX_STRAYS_NAMED {
+        strays += usize::from(!file.has_job(&name));
+        if !file.has_job(&name) && strays <= MAX_STRAYS_NAMED {
             let advice = "It stays scheduled; `belfry job delete` removes it.";
             screen.line(format!("{name} is in the store but not in the file. {advice}")).await;
         }

@@ -1,13 +1,13 @@
 //! `belfry worker`
 
-use std::{path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use anyhow::ensure;
 use belfry_client::{Worker, limits};
 use belfry_runner::{CommandWorker, JobFile, Ledger, Screen, WorkerOptions, spelling};
 use tokio::sync::Mutex;
 
-use crate::{connection::Connection, signals::StopSignals, text};
+use crate::{connection::Connection, exit::BadInput, signals::StopSignals, text, values};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,6 +30,12 @@ pub struct Options {
     /// How long running commands may go on after SIGTERM or Ctrl-C
     #[arg(long, value_name = "DURATION", value_parser = spelling::duration, default_value = "30s")]
     grace: Duration,
+    /// What jobs can select this worker by, with worker_labels. May be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = values::label)]
+    label: Vec<(String, String)>,
+    /// Serve only this queue. May be repeated [default: all]
+    #[arg(long, value_name = "NAME", value_parser = values::name)]
+    queue: Vec<String>,
 }
 
 pub async fn run(args: Args, screen: Screen) -> anyhow::Result<()> {
@@ -47,6 +53,10 @@ pub async fn run(args: Args, screen: Screen) -> anyhow::Result<()> {
 }
 
 impl Options {
+    pub fn labels(&self) -> Result<BTreeMap<String, String>, BadInput> {
+        values::labels(self.label.clone())
+    }
+
     pub fn worker(
         &self,
         commands: CommandWorker,
@@ -56,11 +66,31 @@ impl Options {
     ) -> anyhow::Result<Worker> {
         let (server, screen) = (server.into(), screen.clone());
         let options = WorkerOptions { server, lease: self.lease, screen, ledger };
-        let worker = commands.into_worker(options)?.grace(self.grace);
+        let mut worker = commands.into_worker(options)?.grace(self.grace).queues(&self.queue);
+        for (key, value) in self.labels()? {
+            worker = worker.label(key, value);
+        }
         Ok(match self.slots {
             Some(slots) => worker.slots(slots),
             None => worker,
         })
+    }
+
+    /// Names the file's commands that this worker's queues or labels keep it from running.
+    pub async fn name_unserved(&self, file: &JobFile, screen: &Screen) {
+        for job in file.jobs().iter().filter(|job| job.has_command()).map(|job| &job.definition) {
+            let queue = if job.queue.is_empty() { belfry_proto::DEFAULT_NAME } else { &job.queue };
+            let served = self.queue.is_empty() || self.queue.iter().any(|own| own == queue);
+            let labels = job.worker_labels.clone().into_iter().filter(|l| !self.label.contains(l));
+            let mut missing: String =
+                labels.map(|(key, value)| format!(" --label {key}={value}")).collect();
+            missing.extend((!served).then(|| format!(" --queue {queue}")));
+            if !missing.is_empty() {
+                screen
+                    .line(format!("{} needs another worker: this one has no{missing}", job.name))
+                    .await;
+            }
+        }
     }
 
     /// Runs `worker` until a signal has come and it has drained.

@@ -2,16 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use belfry_client::{Payload, proto};
 use belfry_engine::{Definition, Invalid};
 
 use super::{
     Command, FileJob, Problem, Surroundings,
-    syntax::{self, Value},
-    trigger,
+    children::Child,
+    policy, syntax, trigger,
+    value::{Value, split_path},
 };
-use crate::{trigger_names, worker::RUN_VARIABLES};
+use crate::{
+    spelling::{self, number},
+    trigger_names,
+    worker::RUN_VARIABLES,
+};
 
 const DEFAULT_SHELL: &str = "/bin/sh";
 /// Linux refuses to start a program with an argument or a variable of 128 KiB.
@@ -19,7 +23,7 @@ const MAX_ARGUMENT_BYTES: usize = 127 * 1024;
 
 /// Checks the file-wide values, which may be wrong even if every job overrides them.
 pub fn check_defaults(file: &syntax::File) -> Result<(), Problem> {
-    file.time_zone.read("time_zone", trigger::zone)?;
+    file.time_zone.read("time_zone", spelling::zone)?;
     file.group.read("group", group)?;
     for (key, value) in [("dir", &file.dir), ("user", &file.user), ("shell", &file.shell)] {
         value.read(key, argument)?;
@@ -32,38 +36,75 @@ pub fn read(
     file: &syntax::File,
     surroundings: &Surroundings,
 ) -> Result<FileJob, Problem> {
-    let name = match job.group.or(&file.group).read("group", group)? {
-        Some(group) if !group.is_empty() => format!("{group}/{}", job.name.value),
-        _ => job.name.value.clone(),
+    let group = job.group.or(&file.group).read("group", group)?.unwrap_or_default();
+    let name = match (group.as_str(), job.name.value.as_str()) {
+        (_, "") => {
+            return Err(Problem::new(job.name.defined.line(), "name: expected a name, got \"\""));
+        }
+        ("", name) => name.to_owned(),
+        (group, name) => format!("{group}/{name}"),
     };
-    if job.name.value.is_empty() {
-        return Err(Problem::new(job.name.defined.line(), "name: expected a name, got \"\""));
-    }
     let command = command(job, file, surroundings)?;
-    let definition = proto::Job {
-        handler: job.handler.text().unwrap_or(&name).to_owned(),
-        name,
-        description: job.description.owned(),
-        payload: payload(job)?,
-        queue: job.queue.owned(),
-        overlap: job.overlap.choice("overlap", proto::overlap::Policy::as_str_name)?,
-        on_lost: job.on_lost.choice("on_lost", proto::on_lost::Policy::as_str_name)?,
-        timeout: job.timeout.read("timeout", trigger::duration)?,
-        triggers: trigger::read_all(job, file, surroundings)?,
-        max_waiting: job.max_waiting.read("max_waiting", |text| {
-            text.trim().parse().map_err(|_| format!("expected a whole number, got {text:?}"))
-        })?,
-    };
+    let definition = definition(job, name, trigger::read_all(job, file, surroundings)?)?;
 
-    let mut named = definition.clone();
-    trigger_names::assign(&mut named.triggers, &[]);
-    Definition::new(named, jiff::tz::db()).map_err(|invalid| place(&invalid, job))?;
+    let placed = |value: &Value| (value.owned(), value.line().unwrap_or(0));
+    let children = job.on_success.items().iter().chain(job.on_failure.items()).map(placed);
+    let calendars = job.triggers.iter().flat_map(|entry| entry.value.calendars.items());
     let triggers = definition.triggers.iter().zip(&job.triggers).enumerate();
     let spent_crons = triggers.filter_map(|(index, (trigger, keys))| {
         let line = keys.value.cron.line()?;
-        trigger::is_spent(trigger, surroundings.now).then_some((index, line))
+        trigger::is_spent(trigger, &definition.name, surroundings.now).then_some((index, line))
     });
-    Ok(FileJob { spent_crons: spent_crons.collect(), definition, command })
+    Ok(FileJob {
+        children: children.map(|(name, line)| Child::new(&name, &group, line)).collect(),
+        calendars: calendars.map(placed).collect(),
+        spent_crons: spent_crons.collect(),
+        definition,
+        command,
+    })
+}
+
+/// Puts the definition through the server's own checks.
+pub fn check(definition: &proto::Job, job: &syntax::Job) -> Result<(), Problem> {
+    let mut named = definition.clone();
+    trigger_names::assign(&mut named.triggers, &[]);
+    Definition::new(named, jiff::tz::db()).map(drop).map_err(|invalid| place(&invalid, job))
+}
+
+fn definition(
+    job: &syntax::Job,
+    name: String,
+    triggers: Vec<proto::Trigger>,
+) -> Result<proto::Job, Problem> {
+    let overlap = job.overlap.choice("overlap", proto::overlap::Policy::as_str_name)?;
+    let (shards, broadcast) = policy::shards(job)?;
+    let child = |value: &Value| {
+        let name = value.text().unwrap_or_default();
+        name.strip_prefix('/').unwrap_or(name).to_owned()
+    };
+    let labels = job.worker_labels.iter().map(|(name, value)| (name.clone(), value.owned()));
+    Ok(proto::Job {
+        handler: job.handler.text().unwrap_or(&name).to_owned(),
+        description: job.description.owned(),
+        payload: payload(&job.payload, &job.payload_base64)?,
+        queue: job.queue.owned(),
+        overlap,
+        on_lost: job.on_lost.choice("on_lost", proto::on_lost::Policy::as_str_name)?,
+        timeout: job.timeout.read("timeout", spelling::api_duration)?,
+        triggers,
+        max_waiting: job.max_waiting.read("max_waiting", number)?,
+        retry: policy::retry(job)?,
+        shards,
+        broadcast,
+        on_success: job.on_success.items().iter().map(child).collect(),
+        on_failure: job.on_failure.items().iter().map(child).collect(),
+        concurrency: policy::concurrency(job, &name, overlap)?,
+        priority: job.priority.read("priority", number)?.unwrap_or(0),
+        worker_labels: labels.collect(),
+        routing: job.routing.choice("routing", proto::routing::Strategy::as_str_name)?,
+        pause_after_failures: job.pause_after_failures.read("pause_after_failures", number)?,
+        name,
+    })
 }
 
 fn command(
@@ -144,35 +185,44 @@ fn group(text: &str) -> Result<String, String> {
     Ok(text.trim_end_matches('/').into())
 }
 
-fn payload(job: &syntax::Job) -> Result<Option<Payload>, Problem> {
-    if let Some(text) = job.payload.text() {
-        job.payload_base64.forbid("payload_base64", "this job already has a payload")?;
+pub fn payload(text: &Value, base64: &Value) -> Result<Option<Payload>, Problem> {
+    if let Some(text) = text.text() {
+        base64.forbid("payload_base64", "there is already a payload")?;
         return Ok(Some(Payload::text(text)));
     }
-    job.payload_base64.read("payload_base64", |text| {
-        let bytes = BASE64_STANDARD.decode(text.replace(char::is_whitespace, ""));
-        bytes.map(Payload::binary).map_err(|error| format!("expected base64: {error}"))
-    })
+    base64.read("payload_base64", spelling::base64)
 }
 
 /// Finds the key and the line that a field of the definition came from.
 fn place(invalid: &Invalid, job: &syntax::Job) -> Problem {
-    let in_trigger = invalid.field.strip_prefix("triggers[").and_then(|rest| {
-        let (index, field) = rest.split_once(']')?;
-        Some((job.triggers.get(index.parse::<usize>().ok()?)?, field.trim_start_matches('.')))
-    });
-    let (key, line) = match (in_trigger, invalid.field.as_str()) {
-        (Some((entry, field)), _) => {
-            let (key, line) = trigger::key_of(field, &entry.value);
-            (key, line.or(Some(entry.referenced.line())))
+    let (mut key, index, rest) = split_path(&invalid.field);
+    let line = match key {
+        "triggers" => index.and_then(|index| job.triggers.get(index)).map(|entry| {
+            let line;
+            (key, line) = trigger::key_of(rest, &entry.value);
+            line.unwrap_or(entry.referenced.line())
+        }),
+        "handler" => job.handler.line(),
+        "description" => job.description.line(),
+        "payload" => job.payload.or(&job.payload_base64).line(),
+        "queue" => job.queue.line(),
+        "timeout" => job.timeout.line(),
+        "max_waiting" => job.max_waiting.line(),
+        "shards" | "broadcast" => job.shards.line(),
+        "on_success" => job.on_success.line_of(index),
+        "on_failure" => job.on_failure.line_of(index),
+        "worker_labels" => job.worker_labels.values().filter_map(Value::line).min(),
+        "routing" => job.routing.line(),
+        "pause_after_failures" => job.pause_after_failures.line(),
+        "retry" => {
+            key = &invalid.field;
+            policy::retry_line(job, rest)
         }
-        (None, key @ "handler") => (key, job.handler.line()),
-        (None, key @ "description") => (key, job.description.line()),
-        (None, key @ "payload") => (key, job.payload.or(&job.payload_base64).line()),
-        (None, key @ "queue") => (key, job.queue.line()),
-        (None, key @ "timeout") => (key, job.timeout.line()),
-        (None, key @ "max_waiting") => (key, job.max_waiting.line()),
-        (None, key) => (key, None),
+        "concurrency" => {
+            key = &invalid.field;
+            job.concurrency.line
+        }
+        _ => None,
     };
-    Problem::new(line.unwrap_or(job.name.defined.line()), format!("{key}: {}", invalid.message))
+    Problem::invalid(line.unwrap_or(job.name.defined.line()), key, invalid)
 }

@@ -1,13 +1,19 @@
 //! Job files: YAML that declares jobs and holds their commands.
 
+mod calendar;
+pub(crate) mod children;
 mod job;
+mod policy;
+mod queue;
 mod syntax;
 #[cfg(test)]
 mod tests;
 mod trigger;
+mod value;
+mod zone;
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     fmt,
     fs::File,
     io::Read,
@@ -15,7 +21,12 @@ use std::{
 };
 
 use belfry_client::proto;
+use belfry_engine::Invalid;
 use jiff::{Timestamp, tz::TimeZone};
+use serde_saphyr::Spanned;
+
+use self::{children::Child, zone::Zone};
+use crate::spelling;
 
 const MAX_FILE_MIB: u64 = 8;
 
@@ -23,16 +34,29 @@ const MAX_FILE_MIB: u64 = 8;
 #[derive(Debug)]
 pub struct JobFile {
     path: PathBuf,
+    contents: Contents,
+}
+
+#[derive(Debug, PartialEq)]
+struct Contents {
+    calendars: Vec<proto::Calendar>,
+    queues: Vec<proto::Queue>,
     jobs: Vec<FileJob>,
+    job_names: HashSet<String>,
 }
 
 /// One of a file's jobs.
 #[derive(Debug, PartialEq)]
 pub struct FileJob {
-    /// What the server is told. Triggers that the file leaves unnamed have no name yet.
+    /// What the server is told. Triggers that the file leaves unnamed have no name yet, and
+    /// children that it does not have are named as they were typed.
     pub definition: proto::Job,
     /// What a command worker runs, unless the job names a handler. The server never sees it.
     pub(crate) command: Option<Command>,
+    /// Those of `on_success`, and then those of `on_failure`.
+    pub(crate) children: Vec<Child>,
+    /// Each calendar that its triggers name, with the line.
+    pub(crate) calendars: Vec<(String, u64)>,
     /// The index and line of each cron with no slot ahead.
     pub(crate) spent_crons: Vec<(usize, u64)>,
 }
@@ -83,46 +107,130 @@ impl JobFile {
             parse(&bytes, &Surroundings { folder, local_zone, now })
         };
         match load() {
-            Ok(jobs) => Ok(Self { path: path.into(), jobs }),
+            Ok(contents) => Ok(Self { path: path.into(), contents }),
             Err(problem) => Err(FileError { path: path.into(), problem }),
         }
     }
 
     /// The jobs, in the file's order.
     pub fn jobs(&self) -> &[FileJob] {
-        &self.jobs
+        &self.contents.jobs
+    }
+
+    /// The calendars, in the file's order.
+    pub fn calendars(&self) -> &[proto::Calendar] {
+        &self.contents.calendars
+    }
+
+    /// The queues, in the file's order.
+    pub fn queues(&self) -> &[proto::Queue] {
+        &self.contents.queues
+    }
+
+    /// Whether a job has this full name.
+    pub fn has_job(&self, name: &str) -> bool {
+        self.contents.job_names.contains(name)
+    }
+
+    /// The calendars that the file uses and does not have, each with the line of its first use.
+    pub fn outside_calendars(&self) -> Vec<(&str, u64)> {
+        let mut seen: HashSet<_> = self.calendars().iter().map(|own| own.name.as_str()).collect();
+        let used = self.jobs().iter().flat_map(|job| &job.calendars);
+        used.map(|(name, line)| (name.as_str(), *line)).filter(|used| seen.insert(used.0)).collect()
+    }
+
+    /// The children that the file names and does not have, each with its line.
+    pub fn outside_children(&self) -> Vec<(&str, u64)> {
+        let typed = self.outside().filter_map(|child| Some((child.candidates.last()?, child.line)));
+        typed.map(|(name, line)| (name.as_str(), line)).collect()
+    }
+
+    pub(crate) fn outside(&self) -> impl Iterator<Item = &Child> {
+        let children = self.jobs().iter().flat_map(|job| &job.children);
+        children.filter(|child| child.resolve(|name| self.has_job(name)).is_none())
     }
 
     pub(crate) fn error(&self, line: u64, message: String) -> FileError {
-        FileError { path: self.path.clone(), problem: Problem::new(line, message) }
+        self.place(Problem::new(line, message))
+    }
+
+    pub(crate) fn place(&self, problem: Problem) -> FileError {
+        FileError { path: self.path.clone(), problem }
     }
 }
 
-fn parse(bytes: &[u8], surroundings: &Surroundings) -> Result<Vec<FileJob>, Problem> {
+impl FileJob {
+    /// Whether a command worker runs it.
+    pub fn has_command(&self) -> bool {
+        self.command.is_some()
+    }
+}
+
+/// Reads one trigger, written with a job file's keys. It is in `zone` unless it names its own.
+pub fn read_trigger(keys: &str, zone: TimeZone) -> Result<proto::Trigger, String> {
+    let read = || {
+        let keys: syntax::Trigger = syntax::parse(format!("{{{keys}}}").as_bytes())?;
+        let named = keys.time_zone.read("time_zone", spelling::zone)?.unwrap_or(zone);
+        let (folder, local_zone, now) = (PathBuf::new(), named.clone(), Timestamp::now());
+        trigger::read(
+            &keys,
+            1,
+            &mut Zone::new(Some(named), &Surroundings { folder, local_zone, now }),
+        )
+    };
+    read().map_err(|problem| problem.message)
+}
+
+fn parse(bytes: &[u8], surroundings: &Surroundings) -> Result<Contents, Problem> {
     if bytes.len() as u64 > MAX_FILE_MIB << 20 {
         let message = format!("a job file may be at most {MAX_FILE_MIB} MiB; split this one");
         return Err(Problem::new(0, message));
     }
-    let file = syntax::parse(bytes)?;
+    let file: syntax::File = syntax::parse(bytes)?;
+    if file.jobs.is_none() && file.calendars.is_empty() && file.queues.is_empty() {
+        return Err(Problem::new(0, "the file declares nothing; expected a list under \"jobs:\""));
+    }
     job::check_defaults(&file)?;
-    let mut lines_by_name = HashMap::new();
-    let mut jobs = Vec::new();
-    for entry in &file.jobs {
-        let job = job::read(&entry.value, &file, surroundings)?;
-        let (name, line) = (&job.definition.name, entry.referenced.line());
-        if let Some(first) = lines_by_name.insert(name.clone(), line) {
+
+    let calendars = file.calendars.iter().map(|keys| calendar::read(keys, &file, surroundings));
+    let calendars = calendars.collect::<Result<_, _>>()?;
+    let placed = |name: &Spanned<String>| (name.value.clone(), name.referenced.line());
+    unique("calendar", file.calendars.iter().map(|keys| placed(&keys.name)))?;
+    let queues = file.queues.iter().map(queue::read).collect::<Result<_, _>>()?;
+    unique("queue", file.queues.iter().map(|keys| placed(&keys.name)))?;
+
+    let entries = file.jobs.as_deref().unwrap_or_default();
+    let jobs = entries.iter().map(|keys| job::read(keys, &file, surroundings));
+    let mut jobs = jobs.collect::<Result<Vec<_>, _>>()?;
+    let names = jobs.iter().map(|job| job.definition.name.clone());
+    let job_names = unique("job", names.zip(entries.iter().map(|keys| placed(&keys.name).1)))?;
+    children::link(&mut jobs, &job_names)?;
+    jobs.iter().zip(entries).try_for_each(|(job, keys)| job::check(&job.definition, keys))?;
+    Ok(Contents { calendars, queues, jobs, job_names })
+}
+
+fn unique(
+    kind: &str,
+    names: impl Iterator<Item = (String, u64)>,
+) -> Result<HashSet<String>, Problem> {
+    let mut lines = HashMap::new();
+    for (name, line) in names {
+        if let Some(first) = lines.insert(name.clone(), line) {
             let message =
-                format!("duplicate job name {name:?}: it is already used on line {first}");
+                format!("duplicate {kind} name {name:?}: it is already used on line {first}");
             return Err(Problem::new(line, message));
         }
-        jobs.push(job);
     }
-    Ok(jobs)
+    Ok(lines.into_keys().collect())
 }
 
 impl Problem {
     fn new(line: u64, message: impl Into<String>) -> Self {
         Self { line, message: message.into() }
+    }
+
+    fn invalid(line: u64, key: &str, invalid: &Invalid) -> Self {
+        Self::new(line, format!("{key}: {}", invalid.message))
     }
 }
 

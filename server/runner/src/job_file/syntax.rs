@@ -2,10 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Deserializer, de};
-use serde_saphyr::{Error, MessageFormatter, Spanned, Tagged, UserMessageFormatter};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_saphyr::{Error, MessageFormatter, Spanned, UserMessageFormatter};
 
-use super::Problem;
+use super::{
+    Problem,
+    value::{Either, List, Value},
+};
+use crate::spelling::letters;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -22,7 +26,11 @@ pub struct File {
     pub user: Value,
     #[serde(default)]
     pub shell: Value,
-    pub jobs: Vec<Spanned<Job>>,
+    #[serde(default)]
+    pub calendars: Vec<Calendar>,
+    #[serde(default)]
+    pub queues: Vec<Queue>,
+    pub jobs: Option<Vec<Job>>,
 }
 
 #[derive(Deserialize)]
@@ -52,6 +60,24 @@ pub struct Job {
     #[serde(default)]
     pub max_waiting: Value,
     #[serde(default)]
+    pub retry: Either<Retry>,
+    #[serde(default)]
+    pub shards: Value,
+    #[serde(default)]
+    pub on_success: List,
+    #[serde(default)]
+    pub on_failure: List,
+    #[serde(default)]
+    pub concurrency: Either<Concurrency>,
+    #[serde(default)]
+    pub priority: Value,
+    #[serde(default)]
+    pub worker_labels: BTreeMap<String, Value>,
+    #[serde(default)]
+    pub routing: Value,
+    #[serde(default)]
+    pub pause_after_failures: Value,
+    #[serde(default)]
     pub time_zone: Value,
     #[serde(default)]
     pub group: Value,
@@ -73,94 +99,102 @@ pub struct Trigger {
     pub every: Value,
     pub fixed_delay: Value,
     pub at: Value,
+    pub calendar_interval: Value,
+    pub daily_window: Either<DailyWindow>,
+    pub skip_missing_time: Value,
     pub dialect: Value,
     pub time_zone: Value,
     pub start: Value,
     pub end: Value,
+    pub count: Value,
+    pub jitter: Value,
+    pub calendars: List,
+    pub payload: Value,
+    pub payload_base64: Value,
     pub misfire: Value,
+    pub misfire_threshold: Value,
     pub start_paused: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Retry {
+    pub max_attempts: Value,
+    pub initial_delay: Value,
+    pub max_delay: Value,
+    pub multiplier: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Concurrency {
+    pub key: Value,
+    pub limit: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct DailyWindow {
+    pub every: Value,
+    pub from: Value,
+    pub to: Value,
+    pub days: List,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Calendar {
+    pub name: Spanned<String>,
+    #[serde(default)]
+    pub description: Value,
+    #[serde(default)]
+    pub time_zone: Value,
+    #[serde(default)]
+    pub holidays: List,
+    #[serde(default)]
+    pub annual: List,
+    #[serde(default)]
+    pub weekly: List,
+    #[serde(default)]
+    pub monthly: List,
+    #[serde(default)]
+    pub daily: Either<DailyRange>,
+    #[serde(default)]
+    pub cron: Value,
+    #[serde(default)]
+    pub dialect: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct DailyRange {
+    pub from: Value,
+    pub to: Value,
+    pub invert: Value,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Queue {
+    pub name: Spanned<String>,
+    #[serde(default)]
+    pub concurrency: Value,
+    #[serde(default)]
+    pub rate: Value,
 }
 
 pub type Env = BTreeMap<String, Value>;
 
-/// A key's value as it was typed, so that `1.10` and `007` stay what they are. A key may be left
-/// out, but not left blank: a blank `user:` must not mean root.
-#[derive(Default)]
-pub struct Value(Option<Spanned<String>>);
-
-impl<'de> Deserialize<'de> for Value {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Spanned { value: Tagged(text, tag), referenced, defined } =
-            Spanned::deserialize(deserializer)?;
-        // YAML would quietly turn `! grep x` into `grep x`.
-        if tag.as_deref() == Some("!") {
-            return Err(de::Error::custom("YAML drops a leading \"!\""));
-        }
-        Ok(Self(Some(Spanned::new(text, referenced, defined))))
-    }
-}
-
-impl Value {
-    pub fn text(&self) -> Option<&str> {
-        self.0.as_ref().map(|text| text.value.as_str())
-    }
-
-    pub fn owned(&self) -> String {
-        self.text().unwrap_or_default().to_owned()
-    }
-
-    pub fn line(&self) -> Option<u64> {
-        self.0.as_ref().map(|text| text.defined.line())
-    }
-
-    pub fn or<'a>(&'a self, default: &'a Self) -> &'a Self {
-        if self.0.is_some() { self } else { default }
-    }
-
-    /// Converts the value if there is one. A complaint gets the key's name and line.
-    pub fn read<T>(
-        &self,
-        key: &str,
-        convert: impl FnOnce(&str) -> Result<T, String>,
-    ) -> Result<Option<T>, Problem> {
-        let placed = |why| Problem::new(self.line().unwrap_or(0), format!("{key}: {why}"));
-        self.text().map(convert).transpose().map_err(placed)
-    }
-
-    /// Refuses the key if it is there.
-    pub fn forbid(&self, key: &str, why: &str) -> Result<(), Problem> {
-        self.read(key, |_| Err::<(), _>(why.into())).map(drop)
-    }
-
-    /// Reads one of the API's enums, in any letter case. `name_of` is its `as_str_name`.
-    pub fn choice<E: TryFrom<i32>>(
-        &self,
-        key: &str,
-        name_of: fn(&E) -> &'static str,
-    ) -> Result<i32, Problem> {
-        let names = (1..).map_while(|number| E::try_from(number).ok());
-        let names: Vec<_> = names.map(|value| name_of(&value).to_lowercase()).collect();
-        let number = self.read(key, |text| {
-            let found = (1..).zip(&names).find(|(_, name)| letters(name) == letters(text));
-            let expected = || format!("expected one of {}, got {text:?}", names.join(", "));
-            found.map(|(number, _)| number).ok_or_else(expected)
-        })?;
-        Ok(number.unwrap_or(0))
-    }
-}
-
-fn letters(word: &str) -> String {
-    word.to_lowercase().replace(['_', '-', ' '], "")
-}
-
-pub fn parse(bytes: &[u8]) -> Result<File, Problem> {
+pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     if malformed || text.contains('\0') {
         let line = text.lines().position(|line| line.contains(['\u{fffd}', '\0']));
         let line = line.map_or(0, |index| index as u64 + 1);
         return Err(Problem::new(line, "this is not UTF-8 text; save the file as UTF-8"));
     }
-    let options = serde_saphyr::options! { with_snippet: false, reject_unsupported_tags: true };
+    let options = serde_saphyr::options! { with_snippet: false, reject_unsupported_tags: true,
+           // So that `007` and `no` stay names where a key takes either a name or a list.
+    leading_zero_numbers_as_strings: true, strict_booleans: true };
     serde_saphyr::from_str_with_options(&text, options).map_err(|error| explain(&error, &text))
 }
 
@@ -214,7 +248,10 @@ fn explain(error: &Error, text: &str) -> Problem {
                 "command" | "payload" | "description" => {
                     "; put the text in quotes, or on lines of its own after \"|\""
                 }
-                "jobs" | "triggers" => "; each item of this list starts with \"- \"",
+                "jobs" | "triggers" | "queues" | "calendars" => {
+                    "; each item of this list starts with \"- \""
+                }
+                "env" | "worker_labels" => "; write each entry as \"name: value\"",
                 _ if source.contains('\t') => "; this line has a tab, and YAML needs spaces",
                 _ => "",
             };

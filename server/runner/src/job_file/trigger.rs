@@ -1,36 +1,31 @@
-//! Turns a job's triggers into the API's, and settles which zone each is in.
+//! Turns a job's triggers into the API's.
 
 use belfry_client::proto::{self, trigger::Schedule};
-use jiff::{
-    Timestamp,
-    tz::{Offset, TimeZone},
-};
+use jiff::Timestamp;
 
 use super::{
-    Problem, Surroundings,
-    syntax::{self, Value},
+    Problem, Surroundings, job, syntax,
+    value::{Value, split_path},
+    zone::Zone,
 };
-use crate::spelling;
+use crate::spelling::{self, api_duration as duration};
 
-const UNUSED_ZONE: &str = "has no effect here; it is for a cron, or a time with no offset";
+const UNUSED_ZONE: &str = "has no effect here; it is for a cron, a calendar_interval, a \
+                           daily_window, or a time with no offset";
 
 pub fn read_all(
     job: &syntax::Job,
     file: &syntax::File,
     surroundings: &Surroundings,
 ) -> Result<Vec<proto::Trigger>, Problem> {
-    job.time_zone.read("time_zone", zone)?;
+    let default_zone = job.time_zone.or(&file.time_zone).read("time_zone", spelling::zone)?;
     let mut triggers = Vec::new();
     let mut any_uses_zone = false;
     for entry in &job.triggers {
         let (keys, line) = (&entry.value, entry.referenced.line());
-        let named =
-            keys.time_zone.or(&job.time_zone).or(&file.time_zone).read("time_zone", zone)?;
-        let mut zone = Zone { named, surroundings, used: false };
+        let named = keys.time_zone.read("time_zone", spelling::zone)?;
+        let mut zone = Zone::new(named.or(default_zone.clone()), surroundings);
         let trigger = read(keys, line, &mut zone)?;
-        if !zone.used {
-            keys.time_zone.forbid("time_zone", UNUSED_ZONE)?;
-        }
         any_uses_zone |= zone.used;
         if trigger.name.is_empty() && triggers.contains(&trigger) {
             return Err(Problem::new(line, "this trigger repeats an earlier one of the same job"));
@@ -47,124 +42,132 @@ pub fn read_all(
     Ok(triggers)
 }
 
-fn read(keys: &syntax::Trigger, line: u64, zone: &mut Zone) -> Result<proto::Trigger, Problem> {
-    let dialect = keys.dialect.choice("dialect", proto::cron::Dialect::as_str_name)?;
+pub fn read(keys: &syntax::Trigger, line: u64, zone: &mut Zone) -> Result<proto::Trigger, Problem> {
+    let trigger = proto::Trigger {
+        name: keys.name.owned(),
+        schedule: Some(schedule(keys, line, zone)?),
+        start_time: zone.time(&keys.start, "start")?,
+        end_time: zone.time(&keys.end, "end")?,
+        count: keys.count.read("count", spelling::number)?,
+        jitter: keys.jitter.read("jitter", duration)?,
+        calendars: keys.calendars.items().iter().map(Value::owned).collect(),
+        payload: job::payload(&keys.payload, &keys.payload_base64)?,
+        misfire: keys.misfire.choice("misfire", proto::trigger::Misfire::as_str_name)?,
+        misfire_threshold: keys.misfire_threshold.read("misfire_threshold", duration)?,
+        start_paused: keys.start_paused.flag("start_paused")?,
+    };
+    if !zone.used {
+        keys.time_zone.forbid("time_zone", UNUSED_ZONE)?;
+    }
+    Ok(trigger)
+}
+
+fn schedule(keys: &syntax::Trigger, line: u64, zone: &mut Zone) -> Result<Schedule, Problem> {
+    let dialect = dialect(&keys.dialect, &keys.cron)?;
+    let skip_missing_time = keys.skip_missing_time.flag("skip_missing_time")?;
+    if keys.calendar_interval.text().is_none() {
+        let why = "has no effect without a calendar_interval";
+        keys.skip_missing_time.forbid("skip_missing_time", why)?;
+    }
     let schedules = [
         keys.cron.read("cron", |expression| {
-            let time_zone = zone.get()?.and_then(TimeZone::iana_name).unwrap_or_default().into();
-            Ok(Schedule::Cron(proto::Cron {
-                expression: expression.trim().into(),
-                time_zone,
-                dialect,
-            }))
+            let (expression, time_zone) = (expression.trim().into(), zone.name()?);
+            Ok(Schedule::Cron(proto::Cron { expression, time_zone, dialect }))
         })?,
         (keys.every.read("every", duration)?)
             .map(|every| Schedule::Interval(proto::Interval { every: Some(every) })),
         (keys.fixed_delay.read("fixed_delay", duration)?)
             .map(|delay| Schedule::FixedDelay(proto::FixedDelay { delay: Some(delay) })),
         zone.time(&keys.at, "at")?.map(|time| Schedule::Once(proto::Once { time: Some(time) })),
+        keys.calendar_interval.read("calendar_interval", |text| {
+            let ((every, unit), time_zone) = (spelling::calendar_step(text)?, zone.name()?);
+            let unit = unit.into();
+            let interval = proto::CalendarInterval { every, unit, time_zone, skip_missing_time };
+            Ok(Schedule::CalendarInterval(interval))
+        })?,
+        daily_window(keys, zone)?.map(Schedule::DailyWindow),
     ];
-    let mut schedules: Vec<_> = schedules.into_iter().flatten().collect();
-    if schedules.len() != 1 {
-        let message = format!(
-            "a trigger needs exactly one of cron, every, fixed_delay and at, and this one has {}; \
-             \"- \" starts each trigger",
-            schedules.len()
-        );
-        return Err(Problem::new(line, message));
+    match <[_; 1]>::try_from(schedules.into_iter().flatten().collect::<Vec<_>>()) {
+        Ok([only]) => Ok(only),
+        Err(schedules) => {
+            let message = format!(
+                "a trigger needs exactly one of cron, every, fixed_delay, at, calendar_interval \
+                 and daily_window, and this one has {}; \"- \" starts each trigger",
+                schedules.len()
+            );
+            Err(Problem::new(line, message))
+        }
     }
-    if keys.cron.text().is_none() {
-        keys.dialect.forbid("dialect", "has no effect without a cron")?;
-    }
-    Ok(proto::Trigger {
-        name: keys.name.owned(),
-        schedule: schedules.pop(),
-        start_time: zone.time(&keys.start, "start")?,
-        end_time: zone.time(&keys.end, "end")?,
-        misfire: keys.misfire.choice("misfire", proto::trigger::Misfire::as_str_name)?,
-        start_paused: keys.start_paused.read("start_paused", boolean)?.unwrap_or(false),
-    })
 }
 
-pub fn is_spent(trigger: &proto::Trigger, now: Timestamp) -> bool {
-    let request =
-        proto::PreviewTriggerRequest { trigger: Some(trigger.clone()), after: None, count: 1 };
-    let preview = belfry_engine::preview(&request, jiff::tz::db(), now.as_microsecond());
+fn daily_window(
+    keys: &syntax::Trigger,
+    zone: &mut Zone,
+) -> Result<Option<proto::DailyWindow>, Problem> {
+    let example = "expected keys, as in {every: 15m, from: 9:00, to: 17:00, days: mon-fri}";
+    keys.daily_window.short.forbid("daily_window", example)?;
+    let (Some(window), Some(line)) = (&keys.daily_window.long, keys.daily_window.line) else {
+        return Ok(None);
+    };
+    let refuse = |why: &str| Problem::new(line, format!("daily_window: {why}"));
+    let days = window.days.set("days", spelling::weekdays)?;
+    if days.is_empty() && window.days.line.is_some() {
+        return Err(refuse("days is empty; name some, or remove the key for every day"));
+    }
+    Ok(Some(proto::DailyWindow {
+        every: window.every.read("every", duration)?,
+        from: window.from.read("from", spelling::time_of_day)?.unwrap_or_default(),
+        to: window.to.read("to", spelling::time_of_day)?.unwrap_or_default(),
+        days: days.into_iter().map(Into::into).collect(),
+        time_zone: zone.name().map_err(|why| refuse(&why))?,
+    }))
+}
+
+pub fn dialect(dialect: &Value, cron: &Value) -> Result<i32, Problem> {
+    if cron.text().is_none() {
+        dialect.forbid("dialect", "has no effect without a cron")?;
+    }
+    dialect.choice("dialect", proto::cron::Dialect::as_str_name)
+}
+
+/// Whether the trigger has no slot ahead, even with no calendar in its way.
+pub fn is_spent(trigger: &proto::Trigger, job: &str, now: Timestamp) -> bool {
+    let trigger = Some(proto::Trigger { calendars: Vec::new(), count: None, ..trigger.clone() });
+    let request = proto::PreviewTriggerRequest { trigger, after: None, count: 1, job: job.into() };
+    let preview =
+        belfry_engine::preview(&request, jiff::tz::db(), now.as_microsecond(), &Default::default());
     preview.is_ok_and(|preview| preview.times.is_empty())
 }
 
 /// The key, and its line, that a field of the API's trigger came from.
-pub fn key_of<'a>(field: &'a str, keys: &syntax::Trigger) -> (&'a str, Option<u64>) {
-    match field.split_once('.').unwrap_or((field, "")) {
-        ("name", _) => ("name", keys.name.line()),
-        ("cron", "time_zone") => ("time_zone", keys.time_zone.line()),
-        ("cron", "dialect") => ("dialect", keys.dialect.or(&keys.cron).line()),
-        ("cron", _) => ("cron", keys.cron.line()),
-        ("interval", _) => ("every", keys.every.line()),
-        ("fixed_delay", _) => ("fixed_delay", keys.fixed_delay.line()),
-        ("once", _) => ("at", keys.at.line()),
-        ("start_time", _) => ("start", keys.start.line()),
-        ("end_time", _) => ("end", keys.end.line()),
-        ("", _) => ("trigger", None),
-        _ => (field, None),
-    }
-}
-
-/// The zone in effect for one trigger, and whether anything has needed it.
-struct Zone<'a> {
-    named: Option<TimeZone>,
-    surroundings: &'a Surroundings,
-    used: bool,
-}
-
-impl Zone<'_> {
-    /// `None` is UTC by default. That is refused on a machine in another zone, since other
-    /// schedulers would use its local time and the job would quietly move by some hours.
-    fn get(&mut self) -> Result<Option<&TimeZone>, String> {
-        self.used = true;
-        let Surroundings { local_zone, now, .. } = self.surroundings;
-        let on_utc = local_zone.to_offset(*now) == Offset::UTC
-            && local_zone.following(*now).take(2).all(|change| change.offset() == Offset::UTC);
-        if self.named.is_some() || on_utc {
-            return Ok(self.named.as_ref());
-        }
-        Err(format!(
-            "no time zone is given, and this machine is not on UTC. Add the line \
-             \"time_zone: {}\" (or \"time_zone: UTC\") at the top of the file",
-            local_zone.iana_name().unwrap_or("Area/City")
-        ))
-    }
-
-    fn time(
-        &mut self,
-        value: &Value,
-        key: &str,
-    ) -> Result<Option<belfry_proto::Timestamp>, Problem> {
-        value.read(key, |text| {
-            let time = spelling::time(text, || Ok(self.get()?.cloned().unwrap_or(TimeZone::UTC)))?;
-            let mut time = belfry_proto::Timestamp {
-                seconds: time.as_second(),
-                nanos: time.subsec_nanosecond(),
-            };
-            time.normalize();
-            Ok(time)
-        })
-    }
-}
-
-pub fn zone(name: &str) -> Result<TimeZone, String> {
-    let known = TimeZone::get(name.trim()).ok().filter(|zone| zone.iana_name().is_some());
-    known.ok_or_else(|| format!("expected an IANA name such as Asia/Shanghai or UTC, got {name:?}"))
-}
-
-pub fn duration(text: &str) -> Result<belfry_proto::Duration, String> {
-    spelling::duration(text)?.try_into().map_err(|_| format!("{text:?} is too long"))
-}
-
-fn boolean(text: &str) -> Result<bool, String> {
-    match text.to_lowercase().as_str() {
-        "true" | "yes" | "on" => Ok(true),
-        "false" | "no" | "off" => Ok(false),
-        _ => Err(format!("expected true or false, got {text:?}")),
+pub fn key_of<'a>(path: &'a str, keys: &syntax::Trigger) -> (&'a str, Option<u64>) {
+    let window = |pick: fn(&syntax::DailyWindow) -> &Value| {
+        keys.daily_window
+            .long
+            .as_ref()
+            .and_then(|keys| pick(keys).line())
+            .or(keys.daily_window.line)
+    };
+    match split_path(path) {
+        (_, _, "time_zone") => ("time_zone", keys.time_zone.line()),
+        ("cron", _, "dialect") => ("dialect", keys.dialect.or(&keys.cron).line()),
+        ("interval", ..) => ("every", keys.every.line()),
+        ("once", ..) => ("at", keys.at.line()),
+        ("start_time", ..) => ("start", keys.start.line()),
+        ("end_time", ..) => ("end", keys.end.line()),
+        ("daily_window", _, "every") => (path, window(|keys| &keys.every)),
+        ("daily_window", _, "from") => (path, window(|keys| &keys.from)),
+        ("daily_window", _, "to") => (path, window(|keys| &keys.to)),
+        (key @ "name", ..) => (key, keys.name.line()),
+        (key @ "cron", ..) => (key, keys.cron.line()),
+        (key @ "fixed_delay", ..) => (key, keys.fixed_delay.line()),
+        (key @ "calendar_interval", ..) => (key, keys.calendar_interval.line()),
+        (key @ "count", ..) => (key, keys.count.line()),
+        (key @ "jitter", ..) => (key, keys.jitter.line()),
+        (key @ "calendars", index, _) => (key, keys.calendars.line_of(index)),
+        (key @ "payload", ..) => (key, keys.payload.or(&keys.payload_base64).line()),
+        (key @ "misfire_threshold", ..) => (key, keys.misfire_threshold.line()),
+        ("", ..) => ("trigger", None),
+        _ => (path, None),
     }
 }

@@ -68,6 +68,14 @@ mod tests {
     }
 
     #[test]
+    fn an_attempt_with_no_deadline_outlives_a_frozen_workers_lease() {
+        let order = Order { deadline: Duration::MAX, stop: false };
+        let timers = Timers { lease: secs(1), timeout_time: None, order, order_time: secs(0) };
+        assert!(timers.term_time().0 > secs(u32::MAX.into()));
+        assert_eq!(kill_time(secs(100), order.deadline, secs(1)), secs(100) + KILL_AFTER);
+    }
+
+    #[test]
     fn the_files_timeout_applies_only_once_the_worker_is_silent() {
         let order = Order { deadline: secs(300), stop: false };
         let mut timers =

@@ -12,7 +12,7 @@ use belfry_client::{Context, Outcome, StopReason};
 use tokio::{task::spawn_blocking, time::timeout};
 
 use super::{
-    Runnable, Shared,
+    Runnable, Shared, progress,
     result_file::{self, Returned},
     supervised,
     workspace::Workspace,
@@ -27,6 +27,7 @@ const WAKING_TIME: Duration = Duration::from_secs(1);
 pub async fn run(context: Context, runnable: Arc<Runnable>, shared: Arc<Shared>) -> Outcome {
     let firing = context.firing();
     let job = if firing.job.is_empty() { &firing.handler } else { &firing.job };
+    let job = &firing.shard.map_or(job.clone(), |shard| format!("{job}[{}]", shard.index));
     let again = match firing.attempt_number {
         0 | 1 => String::new(),
         number => format!(", attempt {number}"),
@@ -47,6 +48,10 @@ pub async fn run(context: Context, runnable: Arc<Runnable>, shared: Arc<Shared>)
     }
     let (line, outcome) = match ending {
         Ending::Exited { status, .. } => match judge(ExitStatus::from_raw(status), returned) {
+            (_, Returned { snooze: Some(delay), .. }) => (
+                format!("snoozed for {}", humantime::format_duration(delay)),
+                Outcome::snooze(delay),
+            ),
             (None, returned) => {
                 (format!("succeeded in {took}"), with(Outcome::success(), returned))
             }
@@ -62,9 +67,12 @@ pub async fn run(context: Context, runnable: Arc<Runnable>, shared: Arc<Shared>)
             let why = explain(cause, &context).await;
             let outcome = match context.stop_reason() {
                 // The server names its own reasons.
-                Some(StopReason::Cancelled | StopReason::Timeout | StopReason::JobDeleted) => {
-                    Outcome::failure(&stderr)
-                }
+                Some(
+                    StopReason::Cancelled
+                    | StopReason::Timeout
+                    | StopReason::JobDeleted
+                    | StopReason::Replaced,
+                ) => Outcome::failure(&stderr),
                 None if cause == Cause::Timeout => Outcome::failure(with_tail(&why, &stderr)),
                 _ => Outcome::abandoned(with_tail(&why, &stderr)),
             };
@@ -85,6 +93,7 @@ async fn execute(
     let (firing, owner) = (context.firing().clone(), credentials.clone());
     let workspace = spawn_blocking(move || Workspace::create(&firing, owner.as_ref())).await?;
     let workspace = workspace.map_err(|error| io::Error::other(format!("TMPDIR: {error}")))?;
+    let workspace = Arc::new(workspace);
 
     let defaults = runnable.account.iter().flat_map(|account| account.env.clone());
     let defaults = defaults.chain([("BELFRY_SERVER", shared.options.server.clone())]);
@@ -105,9 +114,10 @@ async fn execute(
         workspace: workspace.path().into(),
         record: shared.options.ledger.as_ref().map(Ledger::new_record_path),
     };
-    let (ending, stderr) = supervised::run(&launch, context, job, &shared.options.screen).await?;
+    let command = supervised::run(&launch, context, job, &shared.options.screen);
+    let (ending, stderr) = progress::follow(command, &workspace, context).await?;
 
-    let read = move || result_file::parse(&workspace.into_result().map_err(|e| e.to_string())?);
+    let read = move || result_file::parse(&workspace.result().map_err(|e| e.to_string())?);
     Ok((ending, stderr, spawn_blocking(read).await?))
 }
 
@@ -153,6 +163,9 @@ fn with(mut outcome: Outcome, returned: Returned) -> Outcome {
     }
     if let Some(delay) = returned.next_delay {
         outcome = outcome.next_delay(delay);
+    }
+    if returned.no_retry && !outcome.is_success() {
+        outcome = outcome.no_retry();
     }
     outcome
 }

@@ -3,6 +3,7 @@
 mod account;
 mod attempt;
 mod output;
+mod progress;
 mod result_file;
 mod supervised;
 mod workspace;

@@ -1,4 +1,4 @@
-//! Shows what a command prints, and remembers the end of it.
+//! Shows and logs what a command prints, and remembers the end of it.
 
 use std::collections::VecDeque;
 
@@ -11,8 +11,13 @@ const MAX_LINE_BYTES: u64 = 4096;
 /// Leaves room for the exit status in the 4 KiB of an error that the server keeps.
 const TAIL_BYTES: usize = 2048;
 
-/// Shows each line under the job's name until the output ends, and returns its tail.
-pub async fn show(output: impl AsyncRead + Unpin, job: &str, screen: &Screen) -> String {
+/// Gives each line to `log` and shows it under the job's name until the output ends, and returns its tail.
+pub async fn show(
+    output: impl AsyncRead + Unpin,
+    job: &str,
+    screen: &Screen,
+    mut log: impl FnMut(&str),
+) -> String {
     let mut output = BufReader::new(output);
     let mut tail = VecDeque::new();
     let mut line = Vec::new();
@@ -22,7 +27,9 @@ pub async fn show(output: impl AsyncRead + Unpin, job: &str, screen: &Screen) ->
         let split_character = line.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
         let carried = line.split_off(line.len() - if count > 0 { split_character } else { 0 });
         let text = String::from_utf8_lossy(&line);
-        screen.news(job, &format!("| {}", text.trim_end_matches(['\r', '\n']))).await;
+        let content = text.trim_end_matches(['\r', '\n']);
+        log(content);
+        screen.news(job, &format!("| {content}")).await;
         tail.extend(text.bytes());
         tail.drain(..tail.len().saturating_sub(TAIL_BYTES));
         line = carried;
@@ -37,7 +44,9 @@ mod tests {
     #[tokio::test]
     async fn only_the_end_of_long_output_is_kept_with_its_characters_whole() {
         let output = format!("{}\nthe end\n", "語".repeat(4200));
-        let tail = show(output.as_bytes(), "job", &Screen::new(std::io::sink())).await;
+        let (screen, mut logged) = (Screen::new(std::io::sink()), String::new());
+        let tail = show(output.as_bytes(), "job", &screen, |line| logged += line).await;
+        assert_eq!(logged, output.replace('\n', ""));
         assert!(tail.ends_with(&format!("{}\nthe end", "語".repeat(600))));
         assert!(tail.len() < TAIL_BYTES + 8);
     }

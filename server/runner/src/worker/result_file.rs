@@ -14,6 +14,8 @@ pub struct Returned {
     pub data: Option<Payload>,
     pub output: Option<Payload>,
     pub next_delay: Option<Duration>,
+    pub snooze: Option<Duration>,
+    pub no_retry: bool,
 }
 
 #[derive(Deserialize)]
@@ -23,6 +25,9 @@ struct Keys {
     output: Option<Box<RawValue>>,
     #[serde(alias = "nextDelay")]
     next_delay: Option<Value>,
+    snooze: Option<Value>,
+    #[serde(alias = "noRetry")]
+    no_retry: Option<bool>,
 }
 
 /// A payload as the API's JSON has it.
@@ -37,18 +42,27 @@ pub fn parse(bytes: &[u8]) -> Result<Returned, String> {
     match bytes.trim_ascii_start().first() {
         None => return Ok(Returned::default()),
         Some(b'{') => {}
-        Some(_) => return Err("expected a JSON object with data, output or next_delay".into()),
+        Some(_) => return Err(r#"expected a JSON object such as {"output": "done"}"#.into()),
     }
     let keys: Keys = serde_json::from_slice(bytes).map_err(|error| error.to_string())?;
     let read = |key, json: Option<Box<RawValue>>| {
         json.map(|json| payload(json.get())).transpose().map_err(|why| format!("{key}: {why}"))
     };
-    let next_delay = keys.next_delay.map(delay).transpose();
-    Ok(Returned {
+    let read_delay = |key, json: Option<Value>| {
+        json.map(delay).transpose().map_err(|why| format!("{key}: {why}"))
+    };
+    let returned = Returned {
         data: read("data", keys.data)?,
         output: read("output", keys.output)?,
-        next_delay: next_delay.map_err(|why| format!("next_delay: {why}"))?,
-    })
+        next_delay: read_delay("next_delay", keys.next_delay)?,
+        snooze: read_delay("snooze", keys.snooze)?,
+        no_retry: keys.no_retry.unwrap_or(false),
+    };
+    let snooze = returned.snooze;
+    if snooze.is_some() && returned != (Returned { snooze, ..Returned::default() }) {
+        return Err("snooze: ends nothing, so no other key can go with it".into());
+    }
+    Ok(returned)
 }
 
 fn payload(json: &str) -> Result<Payload, String> {
@@ -113,6 +127,12 @@ mod tests {
     }
 
     #[test]
+    fn a_command_can_snooze_or_refuse_a_retry() {
+        assert_eq!(parse(br#"{"snooze": "5m"}"#).unwrap().snooze, Some(Duration::from_secs(300)));
+        assert!(parse(br#"{"no_retry": true}"#).unwrap().no_retry);
+    }
+
+    #[test]
     fn a_malformed_file_is_refused_with_the_cause() {
         let large = format!(r#"{{"output": "{}"}}"#, "x".repeat(MAX_PAYLOAD_BYTES + 1));
         for (json, cause) in [
@@ -121,6 +141,8 @@ mod tests {
             (r#"{"dta": "a"}"#, "unknown field `dta`"),
             (r#"{"next_delay": -1}"#, "next_delay: expected"),
             (r#"{"data": {"binary": "!"}}"#, "data: binary: expected base64"),
+            (r#"{"snooze": "soon"}"#, "snooze: expected"),
+            (r#"{"snooze": 5, "data": "a"}"#, "no other key"),
             (&large, "output: expected at most"),
         ] {
             assert!(parse(json.as_bytes()).unwrap_err().contains(cause), "{cause}");

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use belfry_client::Context;
+use belfry_client::{Context, proto::log_source::Kind as Source};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines},
@@ -108,8 +108,9 @@ async fn supervise(
             false => Ending::NotStarted(DIED_EARLY.into()),
         }
     };
-    let (ending, _, stderr) =
-        tokio::join!(ending, output::show(stdout, job, screen), output::show(stderr, job, screen));
+    let stdout = output::show(stdout, job, screen, |line| context.log_from(Source::Stdout, line));
+    let stderr = output::show(stderr, job, screen, |line| context.log_from(Source::Stderr, line));
+    let (ending, _, stderr) = tokio::join!(ending, stdout, stderr);
     // Reaped last, so that until now no other process could be given its id.
     let _ = supervisor.wait().await;
     Ok((ending, stderr))
@@ -135,6 +136,7 @@ async fn give_orders(socket: &mut OwnedWriteHalf, context: &Context) -> Infallib
     }
 }
 
+/// Only an exclusive attempt has one. Any other, as under `on_lost: hold`, outlives its lease.
 fn deadline(context: &Context) -> Duration {
     context.lease_deadline().map_or(Duration::MAX, |deadline| on_shared_clock(*deadline.borrow()))
 }

@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, DirBuilder, File, Permissions},
-    io::{self, Read, Write},
+    io::{self, Read, Seek, SeekFrom, Write},
     os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, chown, fchown},
     path::{Path, PathBuf},
 };
@@ -18,16 +18,20 @@ use crate::supervisor::protocol::Credentials;
 
 const PAYLOAD: &str = "payload";
 const DATA: &str = "data";
+const PARENT_OUTPUT: &str = "parent-output";
 const WRITABLE: &str = "out";
 const RESULT: &str = "out/result.json";
+const PROGRESS: &str = "out/progress";
 
 /// Well within the 128 KiB that Linux allows one variable.
 const MAX_VARIABLE_BYTES: usize = 64 * 1024;
 /// Room for the largest data and output, even if JSON spends six bytes on each of theirs.
 const MAX_RESULT_BYTES: u64 = 13 * MAX_PAYLOAD_BYTES as u64;
+/// How much of the end of the progress file is read.
+const MAX_PROGRESS_BYTES: u64 = 4096;
 
 /// The variables that are set, or unset, for each run.
-pub const RUN_VARIABLES: [&str; 12] = [
+pub const RUN_VARIABLES: [&str; 20] = [
     "BELFRY_JOB",
     "BELFRY_RUN",
     "BELFRY_TRIGGER",
@@ -37,6 +41,14 @@ pub const RUN_VARIABLES: [&str; 12] = [
     "BELFRY_PAYLOAD",
     "BELFRY_DATA",
     "BELFRY_DATA_FILE",
+    "BELFRY_SHARD_INDEX",
+    "BELFRY_SHARD_COUNT",
+    "BELFRY_PARENT_RUN",
+    "BELFRY_PARENT_JOB",
+    "BELFRY_PARENT_ERROR",
+    "BELFRY_PARENT_OUTPUT",
+    "BELFRY_PARENT_OUTPUT_FILE",
+    "BELFRY_PROGRESS",
     "BELFRY_RESULT",
     "TRACEPARENT",
     "TRACESTATE",
@@ -57,7 +69,9 @@ impl Workspace {
         let path = |name| folder.path().join(name);
 
         DirBuilder::new().mode(0o700).create(path(WRITABLE))?;
-        for (name, content) in [(PAYLOAD, &firing.payload), (DATA, &firing.data), (RESULT, &None)] {
+        let files = [(PAYLOAD, &firing.payload), (DATA, &firing.data), (RESULT, &None)];
+        let of_parent = firing.parent.as_ref().map(|parent| (PARENT_OUTPUT, &parent.output));
+        for (name, content) in files.into_iter().chain(of_parent) {
             let mut file =
                 File::options().write(true).create_new(true).mode(0o600).open(path(name))?;
             file.write_all(content.as_ref().map_or(&[], Payload::as_bytes))?;
@@ -88,6 +102,7 @@ impl Workspace {
             own if own.is_empty() => [firing.traceparent.clone(), firing.tracestate.clone()],
             own => [own.traceparent, own.tracestate],
         };
+        let parent = firing.parent.as_ref();
         let values: [_; RUN_VARIABLES.len()] = [
             given(&firing.job),
             given(&firing.run),
@@ -98,6 +113,14 @@ impl Workspace {
             firing.payload.as_ref().and_then(as_variable),
             firing.data.as_ref().and_then(as_variable),
             path(DATA),
+            firing.shard.map(|shard| shard.index.to_string()),
+            firing.shard.map(|shard| shard.count.to_string()),
+            parent.map(|parent| parent.run.clone()),
+            parent.map(|parent| parent.job.clone()),
+            parent.and_then(|parent| given(&parent.error.replace('\0', "\u{fffd}"))),
+            parent.and_then(|parent| as_variable(parent.output.as_ref()?)),
+            parent.and(path(PARENT_OUTPUT)),
+            path(PROGRESS),
             path(RESULT),
             given(&trace[0]),
             given(&trace[1]),
@@ -106,25 +129,39 @@ impl Workspace {
     }
 
     /// What the command left in `BELFRY_RESULT`.
-    pub fn into_result(self) -> io::Result<Vec<u8>> {
+    pub fn result(&self) -> io::Result<Vec<u8>> {
+        let Some((file, size)) = self.open_written(RESULT)? else { return Ok(Vec::new()) };
+        if size > MAX_RESULT_BYTES {
+            let message = format!("expected at most {MAX_RESULT_BYTES} bytes, got {size}");
+            return Err(io::Error::other(message));
+        }
+        let mut bytes = Vec::new();
+        file.take(MAX_RESULT_BYTES).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// The end of what the command has written to `BELFRY_PROGRESS`.
+    pub fn progress(&self) -> io::Result<String> {
+        let mut bytes = Vec::new();
+        if let Some((mut file, size)) = self.open_written(PROGRESS)? {
+            file.seek(SeekFrom::Start(size.saturating_sub(MAX_PROGRESS_BYTES)))?;
+            file.take(MAX_PROGRESS_BYTES).read_to_end(&mut bytes)?;
+        }
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    /// A file that the command may have written or replaced, and its size.
+    fn open_written(&self, name: &str) -> io::Result<Option<(File, u64)>> {
         let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        let file = match rustix::fs::open(self.path().join(RESULT), flags, Mode::empty()) {
-            Err(rustix::io::Errno::NOENT) => return Ok(Vec::new()),
+        let file = match rustix::fs::open(self.path().join(name), flags, Mode::empty()) {
+            Err(rustix::io::Errno::NOENT) => return Ok(None),
             other => File::from(other?),
         };
         let metadata = file.metadata()?;
         if !metadata.is_file() || metadata.uid() != self.owner {
             return Err(io::Error::other("expected a plain file that the command's user owns"));
         }
-        if metadata.len() > MAX_RESULT_BYTES {
-            let size = metadata.len();
-            return Err(io::Error::other(format!(
-                "expected at most {MAX_RESULT_BYTES} bytes, got {size}"
-            )));
-        }
-        let mut bytes = Vec::new();
-        file.take(MAX_RESULT_BYTES).read_to_end(&mut bytes)?;
-        Ok(bytes)
+        Ok(Some((file, metadata.len())))
     }
 }
 
@@ -136,6 +173,8 @@ fn as_variable(payload: &Payload) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeMap;
+
+    use belfry_client::proto::{Parent, Shard};
 
     use super::*;
 
@@ -155,10 +194,31 @@ mod tests {
     }
 
     #[test]
+    fn a_child_learns_of_its_parent_and_other_runs_inherit_none() {
+        let (output, error) = (Some(Payload::binary(vec![255])), "a\0b".into());
+        let parent = Some(Parent { run: "7".into(), job: "dump".into(), output, error });
+        let child =
+            Firing { parent, shard: Some(Shard { index: 0, count: 4 }), ..Firing::default() };
+        let workspace = Workspace::create(&child, None).unwrap();
+        let variables: BTreeMap<_, _> = workspace.variables(&child).collect();
+        let value = |name: &str| variables[&format!("BELFRY_{name}")].as_deref();
+        assert_eq!(
+            ["PARENT_RUN", "PARENT_JOB", "PARENT_ERROR", "PARENT_OUTPUT"].map(value),
+            [Some("7"), Some("dump"), Some("a\u{fffd}b"), None]
+        );
+        assert_eq!(["SHARD_INDEX", "SHARD_COUNT"].map(value), [Some("0"), Some("4")]);
+        assert_eq!(fs::read(value("PARENT_OUTPUT_FILE").unwrap()).unwrap(), [255]);
+
+        for (name, value) in workspace.variables(&Firing::default()) {
+            assert!(value.is_none() || !(name.contains("PARENT_") || name.contains("SHARD")));
+        }
+    }
+
+    #[test]
     fn a_link_in_place_of_the_result_is_not_followed() {
         let workspace = Workspace::create(&Firing::default(), None).unwrap();
         fs::remove_file(workspace.path().join(RESULT)).unwrap();
         std::os::unix::fs::symlink(workspace.stdin(), workspace.path().join(RESULT)).unwrap();
-        assert!(workspace.into_result().is_err());
+        assert!(workspace.result().is_err());
     }
 }
