@@ -7,7 +7,10 @@ use prost::{Message, Oneof};
 
 use crate::{
     JobId, Micros, Name, RunId, Shared, api,
-    record::{Attempt, FinishedRun, Origin, Request, Run, Stop, Terms, Trigger, Worker},
+    record::{
+        Attempt, FinishedRun, Log, Origin, Queue, Request, Run, Standing, Stop, Terms, Trigger,
+        Worker,
+    },
 };
 
 /// One decision of the engine.
@@ -16,7 +19,10 @@ pub struct Event {
     /// When it was made, by the wall clock.
     #[prost(sfixed64, tag = 1)]
     pub time: Micros,
-    #[prost(oneof = "Change", tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17")]
+    #[prost(
+        oneof = "Change",
+        tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28"
+    )]
     pub(crate) change: Option<Change>,
 }
 
@@ -36,12 +42,28 @@ impl Event {
             _ => None,
         }
     }
+
+    /// The finished run that this event starts again, so that its record no longer holds.
+    pub fn retried_run(&self) -> Option<RunId> {
+        match &self.change {
+            Some(Change::RunRetried(retried)) => Some(retried.id),
+            _ => None,
+        }
+    }
+
+    /// The run whose log this event adds to.
+    pub fn logged_run(&self) -> Option<RunId> {
+        match &self.change {
+            Some(Change::LogGrew(grew)) => Some(grew.run),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, PartialEq, Oneof)]
 pub(crate) enum Change {
     #[prost(message, tag = 2)]
-    RunCreated(RunCreated),
+    RunCreated(WholeRun),
     #[prost(message, tag = 3)]
     AttemptStarted(AttemptStarted),
     #[prost(message, tag = 4)]
@@ -53,9 +75,9 @@ pub(crate) enum Change {
     #[prost(message, tag = 7)]
     SlotsSkipped(SlotsSkipped),
     #[prost(message, tag = 8)]
-    AttemptStopping(AttemptStopping),
-    #[prost(message, tag = 9)]
-    AttemptLost(AttemptLost),
+    AttemptChanged(AttemptChanged),
+    #[prost(message, boxed, tag = 9)]
+    AttemptEnded(Box<AttemptEnded>),
     #[prost(message, tag = 10)]
     JobDeclared(JobDeclared),
     #[prost(message, tag = 11)]
@@ -73,6 +95,29 @@ pub(crate) enum Change {
     /// This many of the oldest.
     #[prost(uint32, tag = 17)]
     RequestsForgotten(u32),
+    #[prost(message, tag = 18)]
+    RunRetried(WholeRun),
+    #[prost(message, tag = 19)]
+    RunSplit(RunSplit),
+    #[prost(message, tag = 20)]
+    RunMoved(RunMoved),
+    #[prost(message, tag = 21)]
+    RunCancelling(RunCancelling),
+    #[prost(message, tag = 22)]
+    LogGrew(LogGrew),
+    #[prost(message, tag = 23)]
+    ChildSkipped(ChildSkipped),
+    #[prost(message, tag = 24)]
+    QueueChanged(QueueChanged),
+    #[prost(message, tag = 25)]
+    CalendarSet(Shared<api::Calendar>),
+    #[prost(message, tag = 26)]
+    CalendarDeleted(Name),
+    #[prost(message, tag = 27)]
+    WorkerDrainSet(Worker),
+    /// By this much. A record only.
+    #[prost(sint64, tag = 28)]
+    ClockStepped(Micros),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -100,16 +145,19 @@ pub(crate) struct JobDeclared {
 pub(crate) struct JobPauseSet {
     #[prost(message, required, tag = 1)]
     pub job: JobRef,
-    #[prost(bool, tag = 2)]
-    pub paused: bool,
+    /// The note, if it is now paused.
+    #[prost(message, optional, tag = 2)]
+    pub pause: Option<Name>,
 }
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct GroupPauseSet {
+    /// Empty for the whole namespace.
     #[prost(message, required, tag = 1)]
     pub group: Name,
-    #[prost(bool, tag = 2)]
-    pub paused: bool,
+    /// The note, if it is now paused.
+    #[prost(message, optional, tag = 2)]
+    pub pause: Option<Name>,
 }
 
 /// A trigger's ordinary step from slot to slot. Readers are not shown it.
@@ -123,6 +171,8 @@ pub(crate) struct TriggerMoved {
     pub last: Option<Micros>,
     #[prost(sfixed64, optional, tag = 4)]
     pub next: Option<Micros>,
+    #[prost(uint32, optional, tag = 5)]
+    pub slots_left: Option<u32>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -138,23 +188,61 @@ pub(crate) struct TriggerChanged {
     pub shown_as: i32,
 }
 
-/// A record only: the trigger moves on in an event of its own.
+/// The trigger moves on in an event of its own.
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct SlotsSkipped {
     #[prost(message, required, tag = 1)]
-    pub job: Name,
+    pub job: JobRef,
     #[prost(message, required, tag = 2)]
     pub trigger: Name,
     #[prost(message, required, tag = 3)]
     pub slots: api::SkippedSlots,
+    /// They come straight after the trigger's last slot, with no run between.
+    #[prost(sfixed64, optional, tag = 4)]
+    pub after: Option<Micros>,
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct RunCreated {
+pub(crate) struct WholeRun {
     #[prost(uint64, tag = 1)]
     pub id: RunId,
     #[prost(message, required, tag = 2)]
     pub run: Run,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct RunSplit {
+    #[prost(uint64, tag = 1)]
+    pub run: RunId,
+    #[prost(message, repeated, tag = 2)]
+    pub shards: Vec<Standing>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct RunMoved {
+    #[prost(uint64, tag = 1)]
+    pub run: RunId,
+    #[prost(message, required, tag = 2)]
+    pub origin: Shared<Origin>,
+    #[prost(sfixed64, tag = 3)]
+    pub scheduled: Micros,
+}
+
+/// The run gets no more attempts, and ends when those that it has have stopped.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct RunCancelling {
+    #[prost(uint64, tag = 1)]
+    pub run: RunId,
+    #[prost(enumeration = "api::stop_reason::Kind", tag = 2)]
+    pub reason: i32,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct LogGrew {
+    #[prost(uint64, tag = 1)]
+    pub run: RunId,
+    #[prost(message, required, tag = 2)]
+    pub log: Log,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -176,23 +264,29 @@ pub(crate) struct AttemptStarted {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct AttemptStopping {
+pub(crate) struct AttemptChanged {
+    #[prost(message, required, tag = 1)]
+    pub of: AttemptRef,
+    #[prost(message, optional, tag = 2)]
+    pub stop: Option<Stop>,
+    #[prost(bool, tag = 3)]
+    pub held: bool,
+    #[prost(enumeration = "api::event::Type", tag = 4)]
+    pub shown_as: i32,
+}
+
+/// Ends an attempt and not its run. If that is over too, `RunFinished` follows.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct AttemptEnded {
     #[prost(message, required, tag = 1)]
     pub of: AttemptRef,
     #[prost(message, required, tag = 2)]
-    pub stop: Stop,
-}
-
-/// Puts the run back to waiting. If it is not to run again, `RunFinished` follows.
-#[derive(Clone, PartialEq, Message)]
-pub(crate) struct AttemptLost {
-    #[prost(message, required, tag = 1)]
-    pub of: AttemptRef,
-    /// Whether the loss uses up one of the run's retries.
-    #[prost(bool, tag = 2)]
-    pub counted: bool,
+    pub standing: Standing,
+    /// For the run to end with, unless it already has one.
     #[prost(string, tag = 3)]
-    pub reason: String,
+    pub run_error: String,
+    #[prost(message, optional, tag = 4)]
+    pub run_output: Option<Shared<api::Payload>>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -202,6 +296,25 @@ pub(crate) struct RunFinished {
     /// Replaces the job's data; with no content, clears it.
     #[prost(message, optional, tag = 2)]
     pub data: Option<Shared<api::Payload>>,
+}
+
+/// A record only.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct ChildSkipped {
+    #[prost(message, required, tag = 1)]
+    pub child: Name,
+    #[prost(uint64, tag = 2)]
+    pub parent: RunId,
+    #[prost(string, tag = 3)]
+    pub reason: String,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct QueueChanged {
+    #[prost(message, required, tag = 1)]
+    pub queue: Queue,
+    #[prost(enumeration = "api::event::Type", tag = 2)]
+    pub shown_as: i32,
 }
 
 #[derive(Clone, PartialEq, Message)]

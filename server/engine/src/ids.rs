@@ -6,6 +6,8 @@ pub type JobId = u64;
 pub type RunId = u64;
 /// Counts workers.
 pub type WorkerId = u64;
+/// Counts the payloads and logs that are stored beside the event log.
+pub type BlobId = u64;
 /// Tells one `Work` stream from another. The driver chooses these.
 pub type SessionId = u64;
 
@@ -15,10 +17,17 @@ pub type SessionId = u64;
 pub struct AttemptId {
     /// The run.
     pub run: RunId,
-    /// Which of the run's attempts, from 1.
-    pub number: u32,
+    /// Which of the run's attempts, over all its shards, from 1.
+    pub serial: u32,
     /// The worker that it was given to.
     pub worker: WorkerId,
+}
+
+/// What the dispatcher gives out: one shard of a run, or all of a run that has none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Part {
+    pub run: RunId,
+    pub shard: u32,
 }
 
 /// Writes and reads ids. Each starts with the store's own tag, so that an id or a cursor from
@@ -46,12 +55,12 @@ impl Ids {
 
     /// For example `5e1f09ab-17.1.3`.
     pub fn attempt(&self, attempt: AttemptId) -> String {
-        self.write("", &[attempt.run, attempt.number.into(), attempt.worker])
+        self.write("", &[attempt.run, attempt.serial.into(), attempt.worker])
     }
 
     pub(crate) fn parse_attempt(&self, text: &str) -> Option<AttemptId> {
-        let [run, number, worker] = self.read("", text)?;
-        Some(AttemptId { run, number: number.try_into().ok()?, worker })
+        let [run, serial, worker] = self.read("", text)?;
+        Some(AttemptId { run, serial: serial.try_into().ok()?, worker })
     }
 
     pub(crate) fn worker(&self, worker: WorkerId) -> String {
@@ -70,6 +79,17 @@ impl Ids {
     /// The position that `text` names, if it is one of this store's cursors.
     pub fn parse_cursor(&self, text: &str) -> Option<u64> {
         self.read("e", text).map(|[position]| position)
+    }
+
+    /// The place in a run's log that has `chunks` chunks before it.
+    pub fn log_cursor(&self, log: BlobId, chunks: u32) -> String {
+        self.write("l", &[log, chunks.into()])
+    }
+
+    /// The log and the place in it that `text` names.
+    pub fn parse_log_cursor(&self, text: &str) -> Option<(BlobId, u32)> {
+        let [log, chunks] = self.read("l", text)?;
+        Some((log, chunks.try_into().ok()?))
     }
 
     /// Whether `text` is a cursor of any store.

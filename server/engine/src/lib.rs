@@ -6,30 +6,31 @@
 mod definition;
 mod dispatch;
 mod engine;
-pub mod event;
+mod event;
 mod ids;
 mod message;
 mod output;
 pub mod record;
 mod refusal;
+mod request;
 mod state;
-mod submission;
 mod time;
 mod validate;
 mod view;
-mod worker_input;
 
 use belfry_proto::v1 as api;
-
-pub use definition::{Definition, preview};
-pub use engine::{Engine, JobQuery, LiveRun, Page, RunQuery, Settings};
+pub use definition::{CalendarDefinition, Calendars, Definition, QueueDefinition, preview};
+pub use engine::{Engine, Page, Settings, ShownRun};
 pub use event::Event;
-pub use ids::{AttemptId, Ids, JobId, RunId, SessionId, WorkerId};
+pub use ids::{AttemptId, BlobId, Ids, JobId, RunId, SessionId, WorkerId};
 pub use message::{Name, Shared};
-pub use output::{Closing, Firing, Outbound, Output, Unless};
+pub use output::{Chunk, Closing, Firing, Outbound, Output, Unless};
 pub use refusal::{Invalid, Refusal};
+pub use request::{
+    JobQuery, OwnPayload, PauseRequest, RequestId, RunQuery, RunTarget, Submission, Trace,
+    WorkerInput,
+};
 pub use state::{Inconsistent, Record, Snapshot, State};
-pub use submission::{PauseTarget, RequestId, Submission, Trace};
-pub use time::{Micros, Now, parse_timestamp};
+pub use time::{Micros, Now, parse_duration, parse_timestamp};
 pub use validate::page_size;
-pub use worker_input::WorkerInput;
+pub use view::explain_runs;

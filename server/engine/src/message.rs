@@ -9,7 +9,7 @@ use prost::{
     encoding::{self, DecodeContext, WireType},
 };
 
-/// The name of a job, trigger, handler, queue or worker. Empty means none.
+/// A short text, such as the name of a job, trigger, handler, queue or worker.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Name(ArcStr);
 
@@ -87,7 +87,7 @@ impl Message for Name {
 }
 
 /// A message that many records hold without copying it. Stored like the message itself.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Shared<T>(Arc<T>);
 
 impl<T> Shared<T> {

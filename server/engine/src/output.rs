@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    AttemptId, Event, Ids, Micros, RunId, SessionId, Shared, Trace, api,
-    record::{Input, Origin, RunPayload},
+    AttemptId, BlobId, Event, Ids, Micros, SessionId, Shared, api,
+    record::{Input, Origin, Parent, RunPayload},
     time::api_time,
 };
 
@@ -13,12 +13,23 @@ use crate::{
 pub struct Output {
     /// To append to the log.
     pub events: Vec<Event>,
-    /// Encoded [`api::Payload`]s, to store under their runs' ids in the same commit.
-    pub payloads: Vec<(RunId, Vec<u8>)>,
+    /// Large payloads and pieces of logs, to store in the same commit.
+    pub chunks: Vec<Chunk>,
     /// For workers, in order.
     pub messages: Vec<(SessionId, Outbound)>,
     /// For each session, the message that further parts may join.
     open: BTreeMap<SessionId, usize>,
+}
+
+/// A piece of a blob: see [`Blobs`](crate::record::Blobs).
+#[derive(Debug)]
+pub struct Chunk {
+    /// The blob.
+    pub blob: BlobId,
+    /// Its place in the blob, from 0.
+    pub number: u32,
+    /// Its content.
+    pub bytes: Vec<u8>,
 }
 
 impl Output {
@@ -89,34 +100,49 @@ pub struct Firing {
     pub(crate) scheduled: Micros,
     pub(crate) fence: u64,
     pub(crate) exclusive: bool,
+    pub(crate) number: u32,
+    pub(crate) shard: Option<api::Shard>,
 }
 
 impl Firing {
-    /// Whether the payload is stored under the run's id, for the sender to fill in.
-    pub fn has_stored_payload(&self) -> bool {
-        self.run_payload.as_ref().is_some_and(|payload| payload.stored_bytes > 0)
+    /// Where the run's own payload is, if the sender has to read it from the store.
+    pub fn stored_payload(&self) -> Option<BlobId> {
+        self.run_payload.as_ref()?.blob
     }
 
-    /// The message for the worker.
-    pub fn to_api(&self, ids: &Ids) -> api::Firing {
+    /// The message for the worker, given what [`Firing::stored_payload`] names.
+    pub fn to_api(&self, ids: &Ids, stored_payload: Option<api::Payload>) -> api::Firing {
         let input = self.job_input.as_deref();
-        let job_payload = || input?.payload.as_deref().cloned();
-        let Trace { parent, state } = self.origin.trace.as_deref().cloned().unwrap_or_default();
+        let own = stored_payload.or_else(|| self.run_payload.as_ref()?.inline.clone());
+        let of_job = || input?.payload.as_deref().cloned();
+        let (payload, parent) = match self.origin.parent.as_deref() {
+            None => (own.or_else(of_job), None),
+            Some(Parent { run, job, error }) => {
+                let (run, job, error) = (ids.run(*run), job.into(), error.clone());
+                (
+                    of_job().or_else(|| own.clone()),
+                    Some(api::Parent { run, job, output: own, error }),
+                )
+            }
+        };
+        let trace = self.origin.trace.as_deref().cloned().unwrap_or_default();
         api::Firing {
             attempt: ids.attempt(self.attempt),
             run: ids.run(self.attempt.run),
             job: (&self.origin.job).into(),
             handler: (&self.origin.route.handler).into(),
-            payload: self.run_payload.as_ref().map_or_else(job_payload, |own| own.inline.clone()),
+            payload,
             data: input.and_then(|input| input.data.as_deref().cloned()),
             scheduled_time: Some(api_time(self.scheduled)),
-            attempt_number: self.attempt.number,
+            attempt_number: self.number,
             fence: self.fence,
             exclusive: self.exclusive,
             queue: (&self.origin.route.queue).into(),
             trigger: (&self.origin.trigger).into(),
-            traceparent: parent,
-            tracestate: state,
+            traceparent: trace.parent,
+            tracestate: trace.state,
+            shard: self.shard,
+            parent,
         }
     }
 }

@@ -44,7 +44,17 @@ pub enum Refusal {
     /// There is no room for it.
     #[error("{0}")]
     Full(String),
+    /// What it names is in the wrong state for it.
+    #[error("{0}")]
+    WrongState(String),
     /// The job is not at the expected revision.
     #[error("{0}")]
     Conflict(String),
+}
+
+impl Refusal {
+    /// For the id of a run that is neither live nor in history.
+    pub fn no_run(id: &str) -> Self {
+        Self::NotFound(format!("there is no run {id:?}, or it is older than the retained history"))
+    }
 }

@@ -46,8 +46,8 @@ pub(crate) fn api_time(time: Micros) -> belfry_proto::Timestamp {
 }
 
 pub(crate) fn api_duration(length: Micros) -> belfry_proto::Duration {
-    let belfry_proto::Timestamp { seconds, nanos } = api_time(length);
-    belfry_proto::Duration { seconds, nanos }
+    let nanos = (length % MICROS_PER_SECOND) as i32 * 1000;
+    belfry_proto::Duration { seconds: length / MICROS_PER_SECOND, nanos }
 }
 
 /// Reads an optional timestamp from a request.
@@ -66,7 +66,7 @@ pub fn parse_timestamp(
 }
 
 /// Reads an optional duration of at least `min` from a request.
-pub(crate) fn parse_duration(
+pub fn parse_duration(
     field: &str,
     duration: Option<belfry_proto::Duration>,
     min: Duration,
@@ -86,4 +86,21 @@ pub(crate) fn parse_duration(
         return Err(Invalid::new(field, format!("must be at most 100 years, got {length:?}")));
     }
     Ok(Some(micros(length)))
+}
+
+/// Reads a timestamp that a request must have.
+pub(crate) fn required_timestamp(
+    field: &str,
+    time: Option<belfry_proto::Timestamp>,
+) -> Result<Micros, Invalid> {
+    parse_timestamp(field, time)?.ok_or_else(|| Invalid::new(field, "is required"))
+}
+
+/// Reads a duration of at least `min` that a request must have.
+pub(crate) fn required_duration(
+    field: &str,
+    duration: Option<belfry_proto::Duration>,
+    min: Duration,
+) -> Result<Micros, Invalid> {
+    parse_duration(field, duration, min)?.ok_or_else(|| Invalid::new(field, "is required"))
 }

@@ -1,8 +1,10 @@
 //! Checks on the kinds of value that many requests share.
 
+use std::collections::BTreeMap;
+
 use belfry_proto::{DEFAULT_NAME, limits};
 
-use crate::{Invalid, Name, api};
+use crate::{Invalid, Name, api, record::Labels};
 
 /// A required name.
 pub(crate) fn name(field: &str, value: &str) -> Result<Name, Invalid> {
@@ -79,4 +81,32 @@ pub fn page_size(requested: i32) -> Result<usize, Invalid> {
         Ok(size) => Ok(size.min(limits::MAX_PAGE_SIZE)),
         Err(_) => Err(Invalid::new("page_size", format!("must not be negative, got {requested}"))),
     }
+}
+
+/// Checks each of a list of values, and names the first bad one by its place.
+pub(crate) fn each<T, U>(
+    field: &str,
+    values: &[T],
+    max: usize,
+    check: impl Fn(&T) -> Result<U, Invalid>,
+) -> Result<Vec<U>, Invalid> {
+    count(field, values.len(), 0, max)?;
+    let check = |(index, value)| {
+        check(value).map_err(|fault| fault.within(format_args!("{field}[{index}]")))
+    };
+    values.iter().enumerate().map(check).collect()
+}
+
+pub(crate) fn labels(field: &str, pairs: &BTreeMap<String, String>) -> Result<Labels, Invalid> {
+    count(field, pairs.len(), 0, limits::MAX_LABELS)?;
+    for (key, value) in pairs {
+        name(field, key)?;
+        name_or(field, value, "")?;
+    }
+    Ok(Labels { pairs: pairs.clone() })
+}
+
+/// The start of `text`, in at most `bytes`.
+pub(crate) fn clipped(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
 }

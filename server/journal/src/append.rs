@@ -2,27 +2,27 @@
 
 use std::time::Duration;
 
-use belfry_engine::{Event, RunId};
+use belfry_engine::{Chunk, Event};
 use belfry_store::Batch;
 use prost::Message;
 
 use crate::{Journal, JournalError, block::Block, keys};
 
 impl Journal {
-    /// Makes `events` durable, with the payloads of the runs that they create: all or none.
+    /// Makes `events` durable, with the chunks that they refer to: all or none.
     ///
     /// `running_for` is the time since the journal was loaded. Call this now and then with nothing
     /// to append, too, so that the history of a quiet server still ages.
     pub fn append(
         &self,
         events: &[Event],
-        payloads: Vec<(RunId, Vec<u8>)>,
+        chunks: Vec<Chunk>,
         running_for: Duration,
     ) -> Result<(), JournalError> {
         let uptime_ms = self.uptime_ms(running_for);
         let mut batch = Batch::default();
-        for (run, payload) in payloads {
-            batch.put(keys::payload(run), payload);
+        for Chunk { blob, number, bytes } in chunks {
+            batch.put(keys::chunk(blob, number), bytes);
             self.space.commit_if_full(&mut batch)?;
         }
 
@@ -38,15 +38,13 @@ impl Journal {
             batch.put(keys::block(position), block.encode_to_vec());
             blocks.push((block, packed));
         }
-        for (start, segment) in &self.index.read().unsaved {
-            batch.put(keys::segment(*start), segment.clone());
-        }
+        self.index.read().save(&mut batch);
         self.space.commit(batch)?;
 
         let mut index = self.index.write();
-        index.unsaved.clear();
+        index.mark_saved();
         for (block, events) in &blocks {
-            index.add_block(block, events, self.retention);
+            index.add_block(block, events, &self.kept, self.retention);
         }
         index.seal_if_full(self.retention, uptime_ms);
         Ok(())

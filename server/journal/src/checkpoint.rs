@@ -65,6 +65,7 @@ impl Journal {
             index.checkpoint = manifest;
             index.bytes_since_checkpoint -= log_bytes;
         }
+        self.kept.write().finished_counts = snapshot.finished_counts();
         manifest.delete_others(&self.space)
     }
 }

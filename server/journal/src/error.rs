@@ -29,8 +29,8 @@ pub enum JournalError {
         supported: u32,
     },
 
-    /// Retention has removed the events that were asked for.
-    #[error("the events at that cursor are older than the retained log")]
+    /// Retention has removed what was asked for.
+    #[error("that is older than the retained history")]
     Trimmed,
 }
 

@@ -21,6 +21,9 @@ pub struct FinishedRuns {
 impl FinishedRuns {
     /// Keeps the highest ids that fit.
     fn add(&mut self, run: FinishedRun, limit: usize) {
+        if run.id <= self.left_out || self.runs.contains_key(&run.id) {
+            return;
+        }
         self.bytes += run.encoded_len();
         self.runs.insert(run.id, run);
         while let Some(lowest) = self.runs.first_key_value().map(|(_, run)| run.encoded_len())
@@ -37,14 +40,24 @@ impl Journal {
     pub fn finished_run(&self, id: RunId) -> Result<Option<FinishedRun>, JournalError> {
         let index = self.index.read();
         let segment = index.segments().rev().find(|segment| segment.finished.contains(id));
-        let Some(positions) = segment.map(|segment| segment.positions()) else { return Ok(None) };
+        let positions = segment.map_or(0..0, |segment| segment.positions());
         drop(index);
-        for block in self.space.scan(keys::blocks(positions)) {
-            if let Some(run) = runs_in(&block?, id..id.saturating_add(1))?.next() {
+        // Latest first, since a run that was retried may have finished here twice.
+        for block in self.blocks(positions)?.iter().rev() {
+            if let Some(run) = runs_in(block, id..id.saturating_add(1))?.next_back() {
                 return Ok(Some(run));
             }
         }
-        Ok(None)
+        self.kept_run(id)
+    }
+
+    fn kept_run(&self, id: RunId) -> Result<Option<FinishedRun>, JournalError> {
+        let is_kept = self.kept.read().entries.contains_key(&id);
+        if is_kept { self.space.get(&keys::kept_run(id)) } else { Ok(None) }
+    }
+
+    fn blocks(&self, positions: Range<Position>) -> Result<Vec<Block>, JournalError> {
+        self.space.scan(keys::blocks(positions)).collect()
     }
 
     /// The matching finished runs with the highest ids below `before`.
@@ -54,38 +67,63 @@ impl Journal {
         before: RunId,
         limit: usize,
     ) -> Result<FinishedRuns, JournalError> {
-        let matches = |run: &FinishedRun| {
-            query.job.as_ref().is_none_or(|job| *job == run.origin.job)
-                && query.state.is_none_or(|state| state == run.state())
-        };
         let mut page = FinishedRuns::default();
-        for (highest, positions) in self.candidates(query, before) {
+        for (highest, start) in self.candidates(query, before) {
             if highest <= page.left_out {
                 break;
             }
-            let blocks: Result<Vec<Block>, _> = self.space.scan(keys::blocks(positions)).collect();
+            let segment = self
+                .index
+                .read()
+                .segment(start)
+                .map(|segment| (segment.positions(), segment.finished.clone()));
+            let Some((positions, mut unseen)) = segment else { continue };
             // Later blocks tend to have higher ids, which spares unpacking the earlier ones.
-            for block in blocks?.iter().rev() {
-                for run in runs_in(block, page.left_out + 1..before)?.rev().filter(matches) {
-                    if run.id > page.left_out {
+            for block in self.blocks(positions)?.iter().rev() {
+                for run in runs_in(block, page.left_out + 1..before)?.rev() {
+                    if unseen.remove(run.id)
+                        && query.matches(
+                            &run.origin.job,
+                            &run.origin.route,
+                            run.scheduled,
+                            run.state(),
+                        )
+                    {
                         page.add(run, limit);
                     }
                 }
             }
         }
+
+        // Last, so that a run is not missed on its way from the log to the kept ones.
+        let kept = self.kept.read();
+        let entries = kept.entries.range(..before).rev().take_while(|(id, _)| **id > page.left_out);
+        let ids: Vec<RunId> = entries
+            .filter(|(_, entry)| entry.matches(query))
+            .map(|(id, _)| *id)
+            .take(limit + 1)
+            .collect();
+        drop(kept);
+        for id in ids {
+            if id > page.left_out
+                && let Some(run) = self.kept_run(id)?
+            {
+                page.add(run, limit);
+            }
+        }
         Ok(page)
     }
 
-    /// The segments that may hold a match, each with its highest id below `before`, highest first.
+    /// The starts of the segments that may match, each after its highest id below `before`, highest first.
     /// Runs finish out of order, so that is not the order of the log.
-    fn candidates(&self, query: &RunQuery, before: RunId) -> Vec<(RunId, Range<Position>)> {
-        let terms = segment::terms_of(query);
+    fn candidates(&self, query: &RunQuery, before: RunId) -> Vec<(RunId, Position)> {
+        let may_match = segment::may_match(query);
         let index = self.index.read();
-        let possible = index.segments().filter(|segment| segment.has_any(&terms));
+        let possible = index.segments().filter(|segment| may_match(segment));
         let mut candidates: Vec<_> = possible
             .filter_map(|segment| {
                 let below = segment.finished.rank(before.checked_sub(1)?);
-                Some((segment.finished.select(below.checked_sub(1)?)?, segment.positions()))
+                Some((segment.finished.select(below.checked_sub(1)?)?, segment.start))
             })
             .collect();
         candidates.sort_unstable_by_key(|(highest, _)| std::cmp::Reverse(*highest));

@@ -1,10 +1,19 @@
 //! What the log holds, as far as it is durable, kept in memory.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
-use belfry_engine::Event;
+use belfry_engine::{Event, RunId};
+use belfry_store::Batch;
+use parking_lot::RwLock;
 
-use crate::{Position, Retention, block::Block, checkpoint::Manifest, segment::Segment};
+use crate::{
+    Position, Retention,
+    block::Block,
+    checkpoint::Manifest,
+    kept::Kept,
+    keys::{self, Key},
+    segment::Segment,
+};
 
 #[derive(Default)]
 pub(crate) struct Index {
@@ -12,9 +21,10 @@ pub(crate) struct Index {
     sealed: VecDeque<Segment>,
     sealed_bytes: u64,
     pub open: Segment,
-    /// The latest sealed segments, encoded, by their starts. They are stored with the next commit;
-    /// until then a load would rebuild them from their blocks.
-    pub unsaved: Vec<(Position, Vec<u8>)>,
+    /// The starts of the sealed segments that are new or have changed, and the keys of kept runs that
+    /// have been retried. They go with the next commit; until then a load would work them out again.
+    unsaved: BTreeSet<Position>,
+    undeleted: Vec<Key>,
     pub checkpoint: Manifest,
     /// How many bytes of events, before compression, have followed the checkpoint.
     pub bytes_since_checkpoint: u64,
@@ -38,21 +48,71 @@ impl Index {
         self.sealed.iter().chain([&self.open])
     }
 
-    /// The oldest segment, if it is sealed and stored.
-    pub fn oldest_saved(&self) -> Option<&Segment> {
-        self.sealed.front().filter(|_| self.sealed.len() > self.unsaved.len())
+    pub fn segment(&self, start: Position) -> Option<&Segment> {
+        let sealed = self.sealed.binary_search_by_key(&start, |segment| segment.start).ok();
+        sealed
+            .map(|index| &self.sealed[index])
+            .or(Some(&self.open).filter(|open| open.start == start))
     }
 
-    pub fn add_block(&mut self, block: &Block, events: &[Event], retention: Retention) {
+    /// The oldest segment, if it is sealed and stored.
+    pub fn oldest_saved(&self) -> Option<&Segment> {
+        self.sealed.front().filter(|oldest| !self.unsaved.contains(&oldest.start))
+    }
+
+    /// Adds to `batch` what has changed since [`Index::mark_saved`].
+    pub fn save(&self, batch: &mut Batch) {
+        for segment in self.unsaved.iter().filter_map(|&start| self.segment(start)) {
+            batch.put(keys::segment(segment.start), segment.encode());
+        }
+        self.undeleted.iter().for_each(|key| batch.delete(key.clone()));
+    }
+
+    pub fn mark_saved(&mut self) {
+        self.unsaved.clear();
+        self.undeleted.clear();
+    }
+
+    pub fn add_block(
+        &mut self,
+        block: &Block,
+        events: &[Event],
+        kept: &RwLock<Kept>,
+        retention: Retention,
+    ) {
         self.bytes_since_checkpoint += u64::from(block.events.bytes);
-        self.open.add(block, events);
+        self.open.add_block(block);
+        let mut previous = None;
+        for event in events {
+            self.open.latest_time = self.open.latest_time.max(event.time);
+            if let Some(run) = event.finished_run() {
+                self.open.add_run(run, previous.replace(run));
+            } else if let Some(id) = event.retried_run() {
+                self.forget_finish(id, kept);
+            }
+        }
         self.seal_if_full(retention, block.uptime_ms);
+    }
+
+    fn forget_finish(&mut self, id: RunId, kept: &RwLock<Kept>) {
+        if self.open.finished.remove(id) {
+            return;
+        }
+        match self.sealed.iter_mut().rev().find(|segment| segment.finished.contains(id)) {
+            Some(segment) => {
+                segment.finished.remove(id);
+                self.unsaved.insert(segment.start);
+            }
+            None => self
+                .undeleted
+                .extend(kept.write().entries.remove(&id).iter().flat_map(|entry| entry.all_keys())),
+        }
     }
 
     pub fn seal_if_full(&mut self, retention: Retention, uptime_ms: u64) {
         if self.open.is_full(retention, uptime_ms) {
-            let mut full = std::mem::take(&mut self.open);
-            self.unsaved.push((full.start, full.encode()));
+            let full = std::mem::take(&mut self.open).compacted();
+            self.unsaved.insert(full.start);
             self.push_sealed(full);
         }
     }

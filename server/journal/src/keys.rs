@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use belfry_engine::RunId;
+use belfry_engine::{BlobId, RunId, record::Blobs};
 
 use crate::Position;
 
@@ -42,9 +42,22 @@ pub fn slices(positions: Range<Position>) -> Range<Key> {
     slice(positions.start, 0)..slice(positions.end, 0)
 }
 
-/// A payload that is too large for the log.
-pub fn payload(run: RunId) -> Key {
-    key(b'p', &[run])
+/// A piece of a large payload or of a run's log.
+pub fn chunk(blob: BlobId, number: u32) -> Key {
+    key(b'p', &[blob, number.into()])
+}
+
+pub fn chunks(blobs: Blobs) -> impl Iterator<Item = Key> {
+    blobs.chunks().map(|(blob, number)| chunk(blob, number))
+}
+
+/// A finished run that has outlived its part of the log.
+pub fn kept_run(run: RunId) -> Key {
+    key(b'h', &[run])
+}
+
+pub fn kept_entry(run: RunId) -> Key {
+    key(b'i', &[run])
 }
 
 fn key(kind: u8, numbers: &[u64]) -> Key {

@@ -10,6 +10,7 @@ mod checkpoint;
 mod error;
 mod history;
 mod index;
+mod kept;
 mod keys;
 mod load;
 mod read;
@@ -27,7 +28,7 @@ pub use history::FinishedRuns;
 use parking_lot::RwLock;
 pub use retention::Retention;
 
-use crate::{index::Index, space::Space};
+use crate::{index::Index, kept::Kept, space::Space};
 
 /// A place in the log: the number of events before it.
 pub type Position = u64;
@@ -44,6 +45,8 @@ pub struct Journal {
     /// a step of the wall clock cannot erase it.
     uptime_at_load: Duration,
     index: RwLock<Index>,
+    /// Whoever takes both locks takes the index first.
+    kept: RwLock<Kept>,
 }
 
 impl Journal {

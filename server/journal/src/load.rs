@@ -2,14 +2,21 @@
 
 use std::{sync::Arc, time::Duration};
 
-use belfry_engine::{Event, Ids, RunId, State};
+use belfry_engine::{BlobId, Event, Ids, RunId, State};
 use belfry_store::Store;
 use parking_lot::RwLock;
 use prost::Message;
 
 use crate::{
-    Journal, JournalError, Position, Retention, block::Block, checkpoint::Manifest, index::Index,
-    keys, retention::delete_segment, segment::Segment, space::Space,
+    Journal, JournalError, Position, Retention,
+    block::Block,
+    checkpoint::Manifest,
+    index::Index,
+    kept::{Entry, Kept},
+    keys,
+    retention::{delete_segment, runs_to_sift, unkept_chunks},
+    segment::Segment,
+    space::Space,
 };
 
 /// The version of everything that the journal and the engine store.
@@ -51,12 +58,21 @@ impl Journal {
 
         let checkpoint = space.get::<Manifest>(keys::MANIFEST)?.unwrap_or_default();
         let mut state = checkpoint.read_state(&space)?;
-        let mut index = read_index(&space, checkpoint)?;
-        replay(&space, &mut index, &mut state, retention)?;
+        let start = space.get::<Position>(keys::START)?.unwrap_or(0);
+        let kept = Kept { finished_counts: state.finished_counts(), ..read_kept(&space, start)? };
+        let mut index = Index::starting_at(start, checkpoint);
+        read_segments(&space, &mut index, &kept)?;
+        let kept = RwLock::new(kept);
+        replay(&space, &mut index, &kept, &mut state, retention)?;
 
+        // What a checkpoint or a commit that never finished has left behind.
         checkpoint.delete_others(&space)?;
         space.delete_range(keys::blocks(index.open.end..Position::MAX))?;
-        space.delete_range(keys::payload(state.last_run_id() + 1)..keys::payload(RunId::MAX))?;
+        space
+            .delete_range(keys::chunk(state.last_blob_id() + 1, 0)..keys::chunk(BlobId::MAX, 0))?;
+        for log in state.open_logs() {
+            space.delete_range(keys::chunk(log.blob, log.chunks)..keys::chunk(log.blob + 1, 0))?;
+        }
 
         let uptime_ms = index.segments().map(|segment| segment.last_uptime_ms).max();
         let journal = Self {
@@ -65,6 +81,7 @@ impl Journal {
             retention,
             uptime_at_load: Duration::from_millis(uptime_ms.unwrap_or(0)),
             index: RwLock::new(index),
+            kept,
         };
         Ok((journal, state))
     }
@@ -79,27 +96,41 @@ impl Meta {
     }
 }
 
+fn read_kept(space: &Space, start: Position) -> Result<Kept, JournalError> {
+    let mut kept = Kept::default();
+    for entry in space.scan::<Entry>(keys::kept_entry(0)..keys::kept_entry(RunId::MAX)) {
+        let entry = entry?;
+        if entry.segment_end <= start {
+            kept.insert(entry);
+        } else {
+            space.delete(entry.own_keys())?;
+        }
+    }
+    Ok(kept)
+}
+
 /// Reads the stored segments, and finishes any trimming that was cut short.
-fn read_index(space: &Space, checkpoint: Manifest) -> Result<Index, JournalError> {
-    let start = space.get::<Position>(keys::START)?.unwrap_or(0);
-    let mut index = Index::starting_at(start, checkpoint);
+fn read_segments(space: &Space, index: &mut Index, kept: &Kept) -> Result<(), JournalError> {
+    let start = index.start();
     for stored in space.scan(keys::segments()) {
         let segment = Segment::decode(stored?)?;
         if segment.end <= start {
-            delete_segment(space, &segment)?;
+            let chunks = unkept_chunks(&runs_to_sift(space, &segment)?, kept);
+            delete_segment(space, segment.positions(), chunks)?;
         } else if segment.start == index.open.start {
             index.push_sealed(segment);
         } else {
             return Err(JournalError::damaged("part of the log's index is missing"));
         }
     }
-    Ok(index)
+    Ok(())
 }
 
 /// Applies the whole commits after the checkpoint, and indexes those after the stored segments.
 fn replay(
     space: &Space,
     index: &mut Index,
+    kept: &RwLock<Kept>,
     state: &mut State,
     retention: Retention,
 ) -> Result<(), JournalError> {
@@ -126,7 +157,7 @@ fn replay(
                 state.apply(event)?;
             }
             if block.start >= indexed {
-                index.add_block(&block, &events, retention);
+                index.add_block(&block, &events, kept, retention);
             } else {
                 index.bytes_since_checkpoint += u64::from(block.events.bytes);
             }

@@ -1,7 +1,7 @@
-//! Reading the log in order.
+//! Reading the event log in order, and the blobs beside it.
 
-use belfry_engine::{Event, Micros, RunId};
-use belfry_proto::v1::Payload;
+use belfry_engine::{BlobId, Event, Micros, record::Log};
+use belfry_proto::v1::{LogLine, Payload, StreamRunLogResponse};
 
 use crate::{Journal, JournalError, Position, block::Block, keys};
 
@@ -44,8 +44,19 @@ impl Journal {
         from.max(first.map_or(index.open.end, |segment| segment.start))
     }
 
-    /// A payload that is stored under its run's id. It goes when the run's history does.
-    pub fn payload(&self, run: RunId) -> Result<Option<Payload>, JournalError> {
-        self.space.get(&keys::payload(run))
+    /// A stored payload. It goes when its run's history does.
+    pub fn payload(&self, blob: BlobId) -> Result<Payload, JournalError> {
+        self.space.get(&keys::chunk(blob, 0))?.ok_or(JournalError::Trimmed)
+    }
+
+    /// The lines in a run's log from the chunk `from` on.
+    pub fn log_lines(&self, log: Log, from: u32) -> Result<Vec<LogLine>, JournalError> {
+        let chunks =
+            self.space.scan(keys::chunk(log.blob, from)..keys::chunk(log.blob, log.chunks));
+        let chunks: Vec<StreamRunLogResponse> = chunks.collect::<Result<_, _>>()?;
+        if chunks.len() < log.chunks.saturating_sub(from) as usize {
+            return Err(JournalError::Trimmed);
+        }
+        Ok(chunks.into_iter().flat_map(|chunk| chunk.lines).collect())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use belfry_engine::{Event, Micros, RunQuery};
+use belfry_engine::{Micros, RunQuery, record::FinishedRun};
 use belfry_proto::v1::run::State;
 use prost::Message;
 use roaring::RoaringTreemap;
@@ -26,17 +26,19 @@ const FINAL_STATES: [State; 4] =
 pub(crate) struct Segment {
     pub start: Position,
     pub end: Position,
-    /// Its blocks, and the payloads that go when it does.
+    /// Its blocks, and the blobs that go when it does.
     pub stored_bytes: u64,
     pub first_uptime_ms: u64,
     pub last_uptime_ms: u64,
     /// The latest wall time among its events.
     pub latest_time: Micros,
-    /// The runs that finished in it.
+    /// The runs that finished in it, and have not been retried since.
     pub finished: RoaringTreemap,
-    /// Those of them that have a stored payload.
-    pub with_payload: RoaringTreemap,
-    /// A hash of each such run's state, and of its job with its state.
+    /// Some of its runs have blobs, or may be worth keeping.
+    pub needs_sifting: bool,
+    /// The earliest and the latest of their scheduled times.
+    scheduled: Option<(Micros, Micros)>,
+    /// A hash of each one's state, and of its job, queue and handler, each with the state.
     terms: RoaringTreemap,
 }
 
@@ -57,10 +59,23 @@ pub(crate) struct StoredSegment {
     latest_time: Micros,
     #[prost(bytes = "vec", tag = 7)]
     finished: Vec<u8>,
-    #[prost(bytes = "vec", tag = 8)]
-    with_payload: Vec<u8>,
+    #[prost(bool, tag = 8)]
+    needs_sifting: bool,
     #[prost(bytes = "vec", tag = 9)]
     terms: Vec<u8>,
+    #[prost(sfixed64, optional, tag = 10)]
+    earliest_scheduled: Option<Micros>,
+    #[prost(sfixed64, optional, tag = 11)]
+    latest_scheduled: Option<Micros>,
+}
+
+/// What a term is about. The numbers are part of the stored format.
+#[derive(Clone, Copy)]
+enum Field {
+    State = 0,
+    Job = 1,
+    Queue = 2,
+    Handler = 3,
 }
 
 impl Segment {
@@ -72,26 +87,29 @@ impl Segment {
         self.start..self.end
     }
 
-    /// Adds the block that comes next, given its events.
-    pub fn add(&mut self, block: &Block, events: &[Event]) {
+    pub fn add_block(&mut self, block: &Block) {
         if self.positions().is_empty() {
             self.first_uptime_ms = block.uptime_ms;
         }
         self.end = block.end();
         self.last_uptime_ms = block.uptime_ms;
         self.stored_bytes += block.encoded_len() as u64 + KEY_OVERHEAD_BYTES;
-        let mut previous = None;
-        for event in events {
-            self.latest_time = self.latest_time.max(event.time);
-            let Some(run) = event.finished_run() else { continue };
-            self.finished.insert(run.id);
-            if run.stored_payload_bytes() > 0 {
-                self.with_payload.insert(run.id);
-                self.stored_bytes += u64::from(run.stored_payload_bytes()) + KEY_OVERHEAD_BYTES;
-            }
-            let kind = (&*run.origin.job, run.state());
-            if previous.replace(kind) != Some(kind) {
-                self.terms.extend([term("", kind.1), term(kind.0, kind.1)]);
+    }
+
+    /// `previous` is the run that was last added, whose terms need not be added again.
+    pub fn add_run(&mut self, run: &FinishedRun, previous: Option<&FinishedRun>) {
+        self.finished.insert(run.id);
+        let (earliest, latest) = self.scheduled.get_or_insert((run.scheduled, run.scheduled));
+        (*earliest, *latest) = (run.scheduled.min(*earliest), run.scheduled.max(*latest));
+        let blobs = run.blobs();
+        let chunks = blobs.chunks().count() as u64;
+        self.stored_bytes += u64::from(blobs.bytes) + chunks * KEY_OVERHEAD_BYTES;
+        self.needs_sifting |= chunks > 0 || run.origin.job_id != 0 || run.state() == State::Failed;
+
+        let known = previous.filter(|previous| previous.state == run.state).map(fields);
+        for (index, (field, value)) in fields(run).into_iter().enumerate() {
+            if known.is_none_or(|known| known[index].1 != value) {
+                self.terms.insert(term(field, value, run.state()));
             }
         }
     }
@@ -106,13 +124,14 @@ impl Segment {
                 || age_ms >= (retention.age / MIN_SEGMENTS_KEPT).as_millis())
     }
 
-    pub fn has_any(&self, terms: &[u64]) -> bool {
-        terms.iter().any(|&term| self.terms.contains(term))
+    pub fn compacted(mut self) -> Self {
+        self.finished.optimize();
+        self.terms.optimize();
+        self
     }
 
-    pub fn encode(&mut self) -> Vec<u8> {
-        let bytes = |set: &mut RoaringTreemap| {
-            set.optimize();
+    pub fn encode(&self) -> Vec<u8> {
+        let bytes = |set: &RoaringTreemap| {
             let mut bytes = Vec::with_capacity(set.serialized_size());
             set.serialize_into(&mut bytes).expect("a Vec has room");
             bytes
@@ -124,9 +143,11 @@ impl Segment {
             first_uptime_ms: self.first_uptime_ms,
             last_uptime_ms: self.last_uptime_ms,
             latest_time: self.latest_time,
-            finished: bytes(&mut self.finished),
-            with_payload: bytes(&mut self.with_payload),
-            terms: bytes(&mut self.terms),
+            finished: bytes(&self.finished),
+            needs_sifting: self.needs_sifting,
+            terms: bytes(&self.terms),
+            earliest_scheduled: self.scheduled.map(|(earliest, _)| earliest),
+            latest_scheduled: self.scheduled.map(|(_, latest)| latest),
         };
         stored.encode_to_vec()
     }
@@ -142,19 +163,46 @@ impl Segment {
             last_uptime_ms: stored.last_uptime_ms,
             latest_time: stored.latest_time,
             finished: set(&stored.finished)?,
-            with_payload: set(&stored.with_payload)?,
+            needs_sifting: stored.needs_sifting,
+            scheduled: stored.earliest_scheduled.zip(stored.latest_scheduled),
             terms: set(&stored.terms)?,
         })
     }
 }
 
-/// A segment with none of these terms has no run that matches `query`.
-pub(crate) fn terms_of(query: &RunQuery) -> Vec<u64> {
+/// A test that every segment with a run that matches `query` passes, and most others fail.
+pub(crate) fn may_match(query: &RunQuery) -> impl Fn(&Segment) -> bool {
+    let wanted = [
+        (Field::State, Some("")),
+        (Field::Job, query.job.as_deref()),
+        (Field::Queue, query.queue.as_deref()),
+        (Field::Handler, query.handler.as_deref()),
+    ];
+    let terms_for = |state| {
+        wanted.iter().filter_map(|&(field, value)| Some(term(field, value?, state))).collect()
+    };
     let states =
         FINAL_STATES.into_iter().filter(|&state| query.state.is_none_or(|only| only == state));
-    states.map(|state| term(query.job.as_deref().unwrap_or(""), state)).collect()
+    let terms_by_state: Vec<Vec<u64>> = states.map(terms_for).collect();
+    move |segment| {
+        segment.scheduled.is_some_and(|(earliest, latest)| query.overlaps(earliest, latest))
+            && terms_by_state
+                .iter()
+                .any(|terms| terms.iter().all(|&term| segment.terms.contains(term)))
+    }
 }
 
-fn term(job: &str, state: State) -> u64 {
-    xxhash_rust::xxh3::xxh3_64_with_seed(job.as_bytes(), state as u64) >> (u64::BITS - TERM_BITS)
+fn fields(run: &FinishedRun) -> [(Field, &str); 4] {
+    let origin = &run.origin;
+    [
+        (Field::State, ""),
+        (Field::Job, &origin.job),
+        (Field::Queue, &origin.route.queue),
+        (Field::Handler, &origin.route.handler),
+    ]
+}
+
+fn term(field: Field, value: &str, state: State) -> u64 {
+    let seed = (field as u64) << u8::BITS | state as u64;
+    xxhash_rust::xxh3::xxh3_64_with_seed(value.as_bytes(), seed) >> (u64::BITS - TERM_BITS)
 }

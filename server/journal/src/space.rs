@@ -9,6 +9,8 @@ use crate::{JournalError, keys::Key};
 
 /// How much one scan asks for.
 const SCAN_BYTES: usize = 64 * 1024;
+/// Few, so that appends get their turn in between.
+const DELETES_PER_COMMIT: usize = BATCH_FULL_KEYS / 8;
 
 pub(crate) struct Space {
     pub store: Arc<dyn Store>,
@@ -63,19 +65,26 @@ impl Space {
         self.commit(batch)
     }
 
-    /// Deletes in small commits, so that appends get their turn in between.
+    pub fn delete(&self, keys: impl IntoIterator<Item = Key>) -> Result<(), JournalError> {
+        let mut batch = Batch::default();
+        for key in keys {
+            batch.delete(key);
+            if batch.len() >= DELETES_PER_COMMIT {
+                self.commit(std::mem::take(&mut batch))?;
+            }
+        }
+        self.commit(batch)
+    }
+
     pub fn delete_range(&self, range: Range<Key>) -> Result<(), JournalError> {
-        const KEYS_PER_COMMIT: usize = BATCH_FULL_KEYS / 8;
         loop {
             let keys = self.store.keys(
                 &self.namespace,
                 &range.start[..]..&range.end[..],
-                KEYS_PER_COMMIT,
+                DELETES_PER_COMMIT,
             )?;
-            let is_last = keys.len() < KEYS_PER_COMMIT;
-            let mut batch = Batch::default();
-            keys.into_iter().for_each(|key| batch.delete(key));
-            self.commit(batch)?;
+            let is_last = keys.len() < DELETES_PER_COMMIT;
+            self.delete(keys)?;
             if is_last {
                 return Ok(());
             }

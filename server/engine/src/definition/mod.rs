@@ -1,24 +1,25 @@
-//! A job's definition, checked and turned into the rules that the engine follows.
+//! Definitions, checked and turned into the rules that the engine follows.
 
+pub(crate) mod calendar;
+pub(crate) mod policy;
+mod schedule;
 mod trigger;
-
-use std::time::Duration;
 
 use belfry_proto::limits;
 use bytes::Bytes;
+pub use calendar::{CalendarDefinition, Calendars};
 use jiff::tz::TimeZoneDatabase;
+pub use policy::QueueDefinition;
 use prost::Message;
 pub(crate) use trigger::TriggerRule;
 pub use trigger::preview;
 
 use crate::{
     Inconsistent, Invalid, Name, Shared,
-    api::{self, on_lost, overlap},
-    record::{self, Route, Terms},
-    time, validate,
+    api::{self, overlap},
+    record::{self, Policy, Route},
+    validate,
 };
-
-const MIN_TIMEOUT: Duration = Duration::from_millis(1);
 
 /// A valid job definition.
 #[derive(Clone, Debug)]
@@ -36,8 +37,16 @@ impl Definition {
         let name = validate::path("name", &job.name)?;
         validate::size("description", job.description.len(), limits::MAX_DESCRIPTION_BYTES)?;
         let payload = validate::payload("payload", job.payload.take())?.map(Shared::new);
-        validate::count("triggers", job.triggers.len(), 0, limits::MAX_TRIGGERS)?;
         let rules = Rules::new(&job, zones)?;
+        let payloads = job.triggers.iter().filter_map(|trigger| trigger.payload.as_ref());
+        let bytes: usize = payloads.map(|payload| payload.as_bytes().len()).sum();
+        if bytes > limits::MAX_PAYLOAD_BYTES {
+            let max = limits::MAX_PAYLOAD_BYTES;
+            return Err(Invalid::new(
+                "triggers",
+                format!("may have {max} bytes of payload in all, got {bytes}"),
+            ));
+        }
         for (index, rule) in rules.triggers.iter().enumerate() {
             let earlier = &rules.triggers[..index];
             check_trigger(&job.triggers[index], rule, earlier, job.triggers.len())
@@ -70,27 +79,108 @@ pub(crate) fn in_trigger(index: usize, fault: Invalid) -> Invalid {
 #[derive(Clone, Debug)]
 pub(crate) struct Rules {
     pub route: Route,
-    pub terms: Terms,
+    pub overlap: overlap::Policy,
     pub max_waiting: usize,
     pub triggers: Box<[TriggerRule]>,
+    /// What few jobs use, kept apart so that the others stay small.
+    pub rare: Option<Box<RareRules>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct RareRules {
+    pub policy: Policy,
+    pub split: Option<Split>,
+    pub on_success: Vec<Name>,
+    pub on_failure: Vec<Name>,
+    pub pause_after_failures: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Split {
+    Into(u32),
+    ByWorker,
+}
+
+impl RareRules {
+    fn new(job: &api::Job) -> Result<Self, Invalid> {
+        let split = match (job.shards, job.broadcast) {
+            (None, false) => None,
+            (None, true) => Some(Split::ByWorker),
+            (Some(count), false) => {
+                validate::count("shards", count as usize, 1, limits::MAX_SHARDS as usize)?;
+                Some(Split::Into(count))
+            }
+            (Some(_), true) => {
+                return Err(Invalid::new("broadcast", "cannot be given with shards"));
+            }
+        };
+        let children = |field, names: &[String]| {
+            validate::each(field, names, limits::MAX_CHILDREN, |name| {
+                match names.iter().filter(|other| *other == name).count() {
+                    1 => validate::path("", name),
+                    _ => Err(Invalid::new("", format!("{name:.255?} is in the list twice"))),
+                }
+            })
+        };
+        Ok(Self {
+            policy: policy::policy(job.retry, job.timeout, job.on_lost, job.concurrency.as_ref())?,
+            split,
+            on_success: children("on_success", &job.on_success)?,
+            on_failure: children("on_failure", &job.on_failure)?,
+            pause_after_failures: policy::at_least_one(
+                "pause_after_failures",
+                job.pause_after_failures,
+            )?,
+        })
+    }
 }
 
 impl Rules {
     fn new(job: &api::Job, zones: &TimeZoneDatabase) -> Result<Self, Invalid> {
-        let handler = validate::name("handler", &job.handler)?;
-        let route = Route { handler, queue: validate::queue(&job.queue)? };
-        let terms = Terms {
-            exclusive: validate::known::<overlap::Policy>("overlap", job.overlap)?
-                != overlap::Policy::Allow,
-            on_lost: validate::known::<on_lost::Policy>("on_lost", job.on_lost)?.into(),
-            timeout: time::parse_duration("timeout", job.timeout, MIN_TIMEOUT)?,
+        let route =
+            policy::route(&job.handler, &job.queue, job.priority, &job.worker_labels, job.routing)?;
+        let overlap = match validate::known("overlap", job.overlap)? {
+            overlap::Policy::Unspecified => overlap::Policy::QueueOne,
+            other => other,
         };
         let max_waiting = job.max_waiting.unwrap_or(limits::DEFAULT_MAX_WAITING) as usize;
         validate::count("max_waiting", max_waiting, 1, limits::MAX_MAX_WAITING as usize)?;
-        let triggers = job.triggers.iter().enumerate().map(|(index, trigger)| {
-            TriggerRule::new(trigger, zones).map_err(|fault| in_trigger(index, fault))
+        let triggers = validate::each("triggers", &job.triggers, limits::MAX_TRIGGERS, |trigger| {
+            TriggerRule::new(&job.name, trigger, zones)
         });
-        Ok(Self { route, terms, max_waiting, triggers: triggers.collect::<Result<_, _>>()? })
+        let rare = Some(RareRules::new(job)?).filter(|rare| *rare != RareRules::default());
+        Ok(Self {
+            route,
+            overlap,
+            max_waiting,
+            triggers: triggers?.into(),
+            rare: rare.map(Box::new),
+        })
+    }
+
+    /// Whether only one of its runs may run at a time.
+    pub fn is_exclusive(&self) -> bool {
+        self.overlap != overlap::Policy::Allow
+    }
+
+    pub fn policy(&self) -> Option<&Policy> {
+        self.rare.as_ref().map(|rare| &rare.policy)
+    }
+
+    pub fn split(&self) -> Option<Split> {
+        self.rare.as_ref()?.split
+    }
+
+    /// The jobs that it may lead to, each with the field that names it.
+    pub fn children(&self) -> impl Iterator<Item = (&'static str, &Name)> {
+        self.rare.iter().flat_map(|rare| {
+            let on_success = rare.on_success.iter().map(|child| ("on_success", child));
+            on_success.chain(rare.on_failure.iter().map(|child| ("on_failure", child)))
+        })
+    }
+
+    pub fn calendar_names(&self) -> impl Iterator<Item = &Name> {
+        self.triggers.iter().flat_map(|trigger| &trigger.calendar_names)
     }
 
     /// The rules of a job that was valid when it was stored.

@@ -1,97 +1,163 @@
 //! One trigger's definition, and the slots that follow from it.
 
-use belfry_proto::{DEFAULT_NAME, limits};
-use belfry_schedule::{Cron, CronError, Dialect, Schedule, Timing};
-use jiff::tz::{TimeZone, TimeZoneDatabase};
+use std::{num::NonZeroU32, time::Duration};
 
+use belfry_proto::{DEFAULT_NAME, limits};
+use belfry_schedule::{Calendar, Schedule, Timing};
+use jiff::tz::TimeZoneDatabase;
+
+use super::{Calendars, policy::at_least_one, schedule};
 use crate::{
-    Invalid, Micros, Name,
-    api::{
-        self, cron::Dialect as ApiDialect, skipped_slots::Reason, trigger::Schedule as Declared,
-    },
+    Invalid, Micros, Name, OwnPayload,
+    api::{self, skipped_slots::Reason, trigger::Misfire},
+    record::Trigger,
     time::{self, api_time, micros, to_duration, to_jiff},
     validate,
 };
 
-/// Counting a cron's slots means visiting each, which a long outage would make slow.
+/// Counting uneven slots means visiting each, which a long outage would make slow.
 const MAX_COUNTED_SLOTS: u64 = 100;
 
 #[derive(Clone, Debug)]
 pub(crate) struct TriggerRule {
     pub name: Name,
-    /// A cron that cannot be read is an error here rather than in [`TriggerRule::new`], so that a
-    /// zone that has gone missing stops one stored trigger and not the whole server.
+    /// A schedule that cannot be read is an error here rather than in [`TriggerRule::new`], so that
+    /// a zone that has gone missing stops one stored trigger and not the whole server.
     pub schedule: Result<Schedule, Box<Invalid>>,
     pub start: Option<Micros>,
     pub end: Option<Micros>,
     pub start_paused: bool,
+    pub count: Option<NonZeroU32>,
+    /// How much later jitter makes each slot.
+    pub offset: Micros,
+    pub misfire: Misfire,
+    pub misfire_threshold: Micros,
+    pub payload: Option<OwnPayload>,
+    pub calendar_names: Box<[Name]>,
+    /// Empty until [`TriggerRule::attach`].
+    calendars: Result<Box<[Calendar]>, Box<Invalid>>,
 }
 
 impl TriggerRule {
-    pub fn new(trigger: &api::Trigger, zones: &TimeZoneDatabase) -> Result<Self, Invalid> {
+    pub fn new(
+        job: &str,
+        trigger: &api::Trigger,
+        zones: &TimeZoneDatabase,
+    ) -> Result<Self, Invalid> {
         let name = validate::name_or("name", &trigger.name, DEFAULT_NAME)?;
-        validate::known::<api::trigger::Misfire>("misfire", trigger.misfire)?;
         let start = time::parse_timestamp("start_time", trigger.start_time)?;
         let end = time::parse_timestamp("end_time", trigger.end_time)?;
         if start.zip(end).is_some_and(|(start, end)| end <= start) {
             return Err(Invalid::new("end_time", "must be after start_time"));
         }
-        let period = |field, duration| {
-            let period = time::parse_duration(field, duration, limits::MIN_PERIOD)?;
-            period.map(to_duration).ok_or_else(|| Invalid::new(field, "is required"))
-        };
-        let schedule = match &trigger.schedule {
-            Some(Declared::Cron(cron)) => parse_cron(cron, zones).map_err(Box::new),
-            Some(Declared::Interval(interval)) => {
-                Ok(Schedule::Interval(period("interval.every", interval.every)?))
-            }
-            Some(Declared::FixedDelay(fixed)) => {
-                Ok(Schedule::FixedDelay(period("fixed_delay.delay", fixed.delay)?))
-            }
-            Some(Declared::Once(once)) => match time::parse_timestamp("once.time", once.time)? {
-                Some(time) => Ok(Schedule::Once(to_jiff(time))),
-                None => return Err(Invalid::new("once.time", "is required")),
-            },
-            None => {
-                return Err(Invalid::new("", "needs one of cron, interval, fixed_delay and once"));
-            }
-        };
-        Ok(Self { name, schedule, start, end, start_paused: trigger.start_paused })
-    }
-
-    /// Refuses a cron with no slot from `earliest` on, and a `once` outside its start and end.
-    pub fn check_can_fire(&self, earliest: Option<Micros>) -> Result<(), Invalid> {
-        let (field, start, message) = match self.valid_schedule()? {
-            Schedule::Cron(_) => {
-                ("cron.expression", self.start.max(earliest).unwrap_or(0), "can never fire")
-            }
-            Schedule::Once(_) => (
-                "once.time",
-                self.start.unwrap_or(Micros::MIN),
-                "is outside start_time and end_time",
-            ),
-            Schedule::Interval(_) | Schedule::FixedDelay(_) => return Ok(()),
-        };
-        match self.slots(start).and_then(|slots| slots.first_from(start)) {
-            Some(_) => Ok(()),
-            None => Err(Invalid::new(field, message)),
+        let schedule = schedule::parse(trigger.schedule.as_ref(), zones).map_err(Box::new);
+        let count = at_least_one("count", trigger.count)?;
+        if !matches!(schedule, Ok(Schedule::Interval(_) | Schedule::FixedDelay(_))) {
+            validate::count(
+                "count",
+                count.unwrap_or(1) as usize,
+                1,
+                limits::MAX_UNEVEN_COUNT as usize,
+            )?;
         }
+        let jitter = time::parse_duration("jitter", trigger.jitter, Duration::ZERO)?.unwrap_or(0);
+        let offset = xxhash_rust::xxh3::xxh3_64([job, &name].join("\0").as_bytes())
+            % jitter.max(1).unsigned_abs();
+        let threshold = time::parse_duration(
+            "misfire_threshold",
+            trigger.misfire_threshold,
+            limits::MIN_MISFIRE_THRESHOLD,
+        )?;
+        let calendars = validate::each(
+            "calendars",
+            &trigger.calendars,
+            limits::MAX_TRIGGER_CALENDARS,
+            |name| validate::name("", name),
+        );
+        Ok(Self {
+            name,
+            schedule,
+            start,
+            end,
+            start_paused: trigger.start_paused,
+            count: count.and_then(NonZeroU32::new),
+            offset: offset as Micros,
+            misfire: validate::known("misfire", trigger.misfire)?,
+            misfire_threshold: threshold.unwrap_or(micros(limits::MISFIRE_THRESHOLD)),
+            payload: OwnPayload::new(trigger.payload.clone())?,
+            calendar_names: calendars?.into(),
+            calendars: Ok(Box::default()),
+        })
     }
 
-    fn valid_schedule(&self) -> Result<&Schedule, Invalid> {
-        self.schedule.as_ref().map_err(|fault| (**fault).clone())
+    /// Looks up the trigger's calendars, as they now are.
+    pub fn attach(&mut self, calendars: &Calendars) {
+        let look_up = |(index, name): (usize, &Name)| {
+            let message = match calendars.0.get(name) {
+                Some(Ok(calendar)) => return Ok(calendar.clone()),
+                Some(Err(fault)) => format!("the calendar {name:?} cannot be read: {fault}"),
+                None => format!("there is no calendar {name:?}"),
+            };
+            Err(Box::new(Invalid::new(format!("calendars[{index}]"), message)))
+        };
+        self.calendars = self.calendar_names.iter().enumerate().map(look_up).collect();
     }
 
-    /// The slots of this trigger when it starts at `start`.
-    pub fn slots(&self, start: Micros) -> Option<Slots<'_>> {
-        let schedule = self.schedule.as_ref().ok()?;
-        Some(Slots(Timing { schedule, start: to_jiff(start), end: self.end.map(to_jiff) }))
+    /// Why the trigger cannot be followed.
+    pub fn fault(&self) -> Option<&Invalid> {
+        self.schedule.as_ref().err().or(self.calendars.as_ref().err()).map(|fault| &**fault)
     }
 
-    /// The slots of a cron or an interval: those that come by the clock alone.
-    pub fn periodic_slots(&self, start: Micros) -> Option<Slots<'_>> {
-        let periodic = matches!(self.schedule, Ok(Schedule::Cron(_) | Schedule::Interval(_)));
-        self.slots(start).filter(|_| periodic)
+    pub fn check(&self) -> Result<(), Invalid> {
+        self.fault().cloned().map_or(Ok(()), Err)
+    }
+
+    /// Refuses a cron with no slot from `earliest` on, a `once` outside its start and end, and
+    /// calendars that leave no slot.
+    pub fn check_can_fire(&self, earliest: Option<Micros>) -> Result<(), Invalid> {
+        self.check()?;
+        let from = self.start.max(earliest).unwrap_or(0);
+        let fires = |slots: Option<Slots>| slots.and_then(|slots| slots.first_from(from)).is_some();
+        let slots = self.periodic_slots(&Trigger::starting_at(self.start.unwrap_or(from)));
+        let without_calendars =
+            || fires(slots.map(|slots| Slots(Timing { calendars: &[], ..slots.0 })));
+        let (field, message) = match self.once() {
+            Some(time)
+                if self.start.is_some_and(|start| time < start)
+                    || self.end.is_some_and(|end| time >= end) =>
+            {
+                ("once.time", "is outside start_time and end_time")
+            }
+            _ if slots.is_none() || fires(slots) => return Ok(()),
+            _ if without_calendars() => ("calendars", "exclude every slot"),
+            _ if matches!(self.schedule, Ok(Schedule::Cron(_))) => {
+                ("cron.expression", "can never fire")
+            }
+            _ => return Ok(()),
+        };
+        Err(Invalid::new(field, message))
+    }
+
+    /// The slots of this trigger, given its start and where its count ends. A fixed delay's are as
+    /// if its runs took no time.
+    pub fn slots(&self, trigger: &Trigger) -> Option<Slots<'_>> {
+        let end = [self.end, trigger.count_end].into_iter().flatten().min();
+        Some(Slots(Timing {
+            schedule: self.schedule.as_ref().ok()?,
+            start: to_jiff(trigger.start),
+            end: end.map(to_jiff),
+            offset: to_duration(self.offset),
+            calendars: self.calendars.as_ref().ok()?,
+        }))
+    }
+
+    /// The slots, if they come by the clock alone and there can be many.
+    pub fn periodic_slots(&self, trigger: &Trigger) -> Option<Slots<'_>> {
+        self.slots(trigger).filter(|_| self.is_periodic())
+    }
+
+    pub fn is_periodic(&self) -> bool {
+        !matches!(self.schedule, Ok(Schedule::FixedDelay(_) | Schedule::Once(_)))
     }
 
     pub fn fixed_delay(&self) -> Option<Micros> {
@@ -103,39 +169,75 @@ impl TriggerRule {
 
     pub fn once(&self) -> Option<Micros> {
         match self.schedule {
-            Ok(Schedule::Once(time)) => Some(time.as_microsecond()),
+            Ok(Schedule::Once(time)) => Some(time.as_microsecond() + self.offset),
             _ => None,
         }
     }
 
-    /// `time`, unless the trigger has ended by then.
-    pub fn before_end(&self, time: Micros) -> Option<Micros> {
-        self.end.is_none_or(|end| time < end).then_some(time)
+    /// When the trigger is next to fire. A fixed delay meets its calendars only here, so that it
+    /// comes back if they change.
+    pub fn next(&self, trigger: &Trigger) -> Option<Micros> {
+        let next = trigger.next?;
+        let must_wait = self.fixed_delay().is_some() && !self.calendar_names.is_empty();
+        if must_wait { self.first_allowed(trigger, next) } else { Some(next) }
     }
 
-    /// For a cron, the zone and the dialect in effect.
-    pub fn reading(&self) -> (String, ApiDialect) {
-        let Ok(Schedule::Cron(cron)) = &self.schedule else { return Default::default() };
-        let dialect = match cron.dialect() {
-            Dialect::Quartz => ApiDialect::Quartz,
-            Dialect::Spring => ApiDialect::Spring,
-            Dialect::Unix => ApiDialect::Unix,
-        };
-        (cron.zone().iana_name().unwrap_or("UTC").to_owned(), dialect)
+    /// The first moment from `time` on at which the trigger may fire, by its calendars, end and count.
+    pub fn first_allowed(&self, trigger: &Trigger, time: Micros) -> Option<Micros> {
+        let allowed = self.slots(trigger)?.0.first_allowed(to_jiff(time))?;
+        (trigger.slots_left != Some(0)).then_some(allowed.as_microsecond())
+    }
+
+    /// `time`, unless the trigger has ended by then.
+    pub fn before_end(&self, trigger: &Trigger, time: Micros) -> Option<Micros> {
+        (self.end.is_none_or(|end| time < end) && trigger.slots_left != Some(0)).then_some(time)
+    }
+
+    pub fn excludes(&self, time: Micros) -> bool {
+        self.calendars.iter().flatten().any(|calendar| calendar.excludes(to_jiff(time)))
+    }
+
+    /// Where the count runs out, if it starts at `from`.
+    pub fn count_end(&self, start: Micros, from: Micros) -> Option<Micros> {
+        let slots = self.slots(&Trigger::starting_at(start))?;
+        slots.0.end_of_count(to_jiff(from), self.count?).map(|end| end.as_microsecond())
+    }
+
+    /// The zone and the dialect in effect, where the schedule has them.
+    pub fn reading(&self) -> (String, api::cron::Dialect) {
+        self.schedule.as_ref().map(schedule::reading).unwrap_or_default()
+    }
+
+    /// In plain English.
+    pub fn describe(&self) -> String {
+        let mut parts = vec![self.schedule.as_ref().map(Schedule::describe).unwrap_or_default()];
+        if self.offset > 0 {
+            parts.push(format!("{:.3?} later for jitter", to_duration(self.offset)));
+        }
+        parts.extend(self.start.map(|start| format!("from {}", to_jiff(start))));
+        parts.extend(self.end.map(|end| format!("until {}", to_jiff(end))));
+        parts.extend(
+            self.count
+                .map(|count| format!("{count} time{}", if count.get() == 1 { "" } else { "s" })),
+        );
+        if !self.calendar_names.is_empty() {
+            parts.push(format!("except as excluded by {}", self.calendar_names.join(" or ")));
+        }
+        parts.join(", ")
     }
 
     /// The range from the slot `first` up to the last slot at or before `until`, and that slot.
     /// `first` need not be on the schedule, since a result's `next_delay` may have set it.
     pub fn range(
         &self,
-        start: Micros,
+        trigger: &Trigger,
         first: Micros,
         until: Micros,
         reason: Reason,
     ) -> (api::SkippedSlots, Micros) {
         let mut range = api::SkippedSlots { reason: reason.into(), count: 1, ..Default::default() };
         let mut last = first;
-        if let Some(slots) = self.periodic_slots(start).filter(|_| first < until) {
+        if let Some(slots) = self.periodic_slots(trigger).filter(|_| first < until) {
             last = slots.last_between(first + 1, until).unwrap_or(first);
             let later = slots.0.count(to_jiff(first + 1), to_jiff(until), MAX_COUNTED_SLOTS - 1);
             (range.count, range.count_is_capped) = (later.slots + 1, later.capped);
@@ -158,46 +260,33 @@ impl Slots<'_> {
         self.next_after(earliest.saturating_sub(1))
     }
 
+    pub fn from(self, earliest: Micros) -> impl Iterator<Item = Micros> {
+        std::iter::successors(self.first_from(earliest), move |&slot| self.next_after(slot))
+    }
+
     /// The latest slot in `from..=until`.
     pub fn last_between(self, from: Micros, until: Micros) -> Option<Micros> {
         self.0.last_until(to_jiff(from), to_jiff(until)).map(|slot| slot.as_microsecond())
     }
+
+    /// The same slots, and those that there would have been since `earliest`.
+    pub fn reaching_back_to(self, earliest: Micros) -> Self {
+        Self(Timing { start: self.0.before_start(to_jiff(earliest)), ..self.0 })
+    }
 }
 
-fn parse_cron(cron: &api::Cron, zones: &TimeZoneDatabase) -> Result<Schedule, Invalid> {
-    let dialect = match validate::known("cron.dialect", cron.dialect)? {
-        ApiDialect::Unspecified => None,
-        ApiDialect::Quartz => Some(Dialect::Quartz),
-        ApiDialect::Spring => Some(Dialect::Spring),
-        ApiDialect::Unix => Some(Dialect::Unix),
-    };
-    validate::size("cron.time_zone", cron.time_zone.len(), limits::MAX_NAME_BYTES)?;
-    let zone = match cron.time_zone.as_str() {
-        "" => TimeZone::UTC,
-        name => {
-            zones.get(name).ok().filter(|zone| zone.iana_name().is_some()).ok_or_else(|| {
-                let message = format!(
-                    "{name:?} is not a known zone; expected an IANA name such as \"Europe/Paris\""
-                );
-                Invalid::new("cron.time_zone", message)
-            })?
-        }
-    };
-    Cron::parse(&cron.expression, dialect, zone).map(Schedule::Cron).map_err(|error| match error {
-        CronError::AmbiguousDialect { .. } => Invalid::new("cron.dialect", error.to_string()),
-        _ => Invalid::new("cron.expression", error.to_string()),
-    })
-}
-
-/// Answers `PreviewTrigger`.
+/// Answers `PreviewTrigger`. `calendars` has those that the trigger names.
 pub fn preview(
     request: &api::PreviewTriggerRequest,
     zones: &TimeZoneDatabase,
     now: Micros,
+    calendars: &Calendars,
 ) -> Result<api::PreviewTriggerResponse, Invalid> {
     let trigger = request.trigger.as_ref().ok_or_else(|| Invalid::new("trigger", "is required"))?;
     let in_trigger = |fault: Invalid| fault.within("trigger");
-    let rule = TriggerRule::new(trigger, zones).map_err(in_trigger)?;
+    let mut rule = TriggerRule::new(&request.job, trigger, zones).map_err(in_trigger)?;
+    rule.attach(calendars);
+    rule.check().map_err(in_trigger)?;
     let after = time::parse_timestamp("after", request.after)?.unwrap_or(now);
     let count = match usize::try_from(request.count) {
         Ok(0) => limits::DEFAULT_PREVIEW_COUNT,
@@ -207,11 +296,16 @@ pub fn preview(
             return Err(Invalid::new("count", format!("expected from 1 to {max}, got {count}")));
         }
     };
-    rule.valid_schedule().map_err(in_trigger)?;
 
-    let slots = rule.slots(rule.start.unwrap_or(after));
-    let next = |time: &Micros| slots?.next_after(*time);
-    let times = std::iter::successors(next(&after), next).take(count).map(api_time).collect();
+    let start =
+        rule.start.unwrap_or(after.min(rule.once().map_or(after, |time| time - rule.offset)));
+    let bounds = Trigger { count_end: rule.count_end(start, start), ..Trigger::starting_at(start) };
+    let times = rule.slots(&bounds).into_iter().flat_map(|slots| slots.from(after + 1));
     let (time_zone, dialect) = rule.reading();
-    Ok(api::PreviewTriggerResponse { times, time_zone, dialect: dialect.into() })
+    Ok(api::PreviewTriggerResponse {
+        times: times.take(count).map(api_time).collect(),
+        time_zone,
+        dialect: dialect.into(),
+        description: rule.describe(),
+    })
 }

@@ -1,33 +1,48 @@
 //! Matches runs that may start with workers that have a free slot.
 //!
-//! Runs wait in a lane for each route, in the order of their scheduled times, so a run needs no
-//! timer of its own. Workers with the same skills form a pool, which takes its due lanes in turn.
-//! No step looks at a run that cannot start or at a worker that is full.
+//! Runs wait in lanes, in the order of their scheduled times, so a run needs no timer of its own.
+//! Workers with the same skills form a pool, which takes its queues in turn and, within a queue,
+//! the due lanes of the highest priority in turn. No step looks at a run that has no worker or is
+//! on a closed queue, or at a worker that is full.
 
+mod parking;
 mod pool;
+mod workers;
 
-use std::{
-    collections::{BTreeMap, BTreeSet, VecDeque},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use foldhash::HashMap;
+pub(crate) use parking::{Gate, Parking};
 use pool::Pool;
 pub(crate) use pool::Skills;
+use workers::Member;
 
-use crate::{Micros, Name, RunId, WorkerId, record::Route};
+use crate::{Micros, Name, WorkerId, ids::Part, record::Route};
 
 type PoolId = u64;
 
+/// Runs that can go to the same workers and are served as one when fairness is reckoned.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct LaneKey {
+    pub route: Route,
+    /// Sets a job that could flood its queue apart from the rest. It also picks a sticky worker.
+    pub flow: u64,
+}
+
+/// A part's place in its lane: when it is due, and then its id.
+pub(crate) type Entry = (Micros, Part);
+
 #[derive(Debug, Default)]
 pub(crate) struct Dispatcher {
-    /// Each lane is either in `timers`, or in the rotation of every pool that serves it.
-    lanes: HashMap<Route, Lane>,
-    timers: BTreeSet<(Micros, Route)>,
+    /// Each lane is either in `timers`, or on offer to every pool that serves it.
+    lanes: HashMap<LaneKey, Lane>,
+    timers: BTreeSet<(Micros, LaneKey)>,
     pools: BTreeMap<PoolId, Pool>,
     pools_by_handler: HashMap<Name, Vec<PoolId>>,
     /// The pools that may have both a free worker and a due lane.
     busy_pools: VecDeque<PoolId>,
+    /// The queues that were found closed, and the pools that found them so.
+    closed: HashMap<Name, Vec<PoolId>>,
     members: HashMap<WorkerId, Member>,
     /// Counts assignments and new pools.
     sequence: u64,
@@ -35,209 +50,114 @@ pub(crate) struct Dispatcher {
 
 #[derive(Debug, Default)]
 struct Lane {
-    runs: BTreeSet<(Micros, RunId)>,
+    entries: BTreeSet<Entry>,
     timer: Option<Micros>,
 }
 
-#[derive(Debug)]
-struct Member {
-    pool: PoolId,
-    slots: usize,
-    standing: Standing,
-}
-
-/// Orders free workers: the least busy first, and of those the one that has waited longest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Standing {
-    load: usize,
-    last_assigned: u64,
-    worker: WorkerId,
-}
-
 impl Dispatcher {
-    /// Lets a run start from `scheduled` on. Adding it twice changes nothing.
-    pub fn add_run(&mut self, route: &Route, scheduled: Micros, run: RunId, now: Micros) {
-        let lane = match self.lanes.get_mut(route) {
+    /// Lets a part start once it is due. Adding it twice changes nothing.
+    pub fn add(&mut self, key: &LaneKey, entry: Entry, now: Micros) {
+        let lane = match self.lanes.get_mut(key) {
             Some(lane) => lane,
-            None => self.lanes.entry(route.clone()).or_default(),
+            None => self.lanes.entry(key.clone()).or_default(),
         };
-        let is_first = lane.runs.first().is_none_or(|&first| (scheduled, run) < first);
-        lane.runs.insert((scheduled, run));
+        let is_first = lane.entries.first().is_none_or(|&first| entry < first);
+        lane.entries.insert(entry);
         if is_first {
-            self.plan(route, now);
+            self.plan(key, now);
         }
     }
 
-    pub fn remove_run(&mut self, route: &Route, scheduled: Micros, run: RunId, now: Micros) {
-        if self.lanes.get_mut(route).is_some_and(|lane| lane.runs.remove(&(scheduled, run))) {
-            self.plan(route, now);
+    pub fn remove(&mut self, key: &LaneKey, entry: Entry, now: Micros) {
+        if self.lanes.get_mut(key).is_some_and(|lane| lane.entries.remove(&entry)) {
+            self.plan(key, now);
         }
     }
 
-    /// Puts a lane where its first run says that it belongs.
-    fn plan(&mut self, route: &Route, now: Micros) {
-        let Some(lane) = self.lanes.get_mut(route) else { return };
+    /// Puts a lane where its first entry says that it belongs.
+    fn plan(&mut self, key: &LaneKey, now: Micros) {
+        let Some(lane) = self.lanes.get_mut(key) else { return };
         if let Some(timer) = lane.timer.take() {
-            self.timers.remove(&(timer, route.clone()));
+            self.timers.remove(&(timer, key.clone()));
         }
-        match lane.runs.first() {
+        match lane.entries.first() {
             None => {
-                self.lanes.remove(route);
+                self.lanes.remove(key);
             }
             Some(&(first, _)) if first > now => {
                 lane.timer = Some(first);
-                self.timers.insert((first, route.clone()));
+                self.timers.insert((first, key.clone()));
             }
             Some(_) => {
-                for id in self.pools_by_handler.get(&route.handler).into_iter().flatten() {
+                for id in self.pools_by_handler.get(&key.route.handler).into_iter().flatten() {
                     let Some(pool) = self.pools.get_mut(id) else { continue };
-                    pool.offer(route);
-                    pool.forget_gone_lanes(self.lanes.len(), |route| {
-                        self.lanes.contains_key(route)
-                    });
+                    pool.offer(key);
+                    pool.forget_gone_lanes(self.lanes.len(), |key| self.lanes.contains_key(key));
                     pool.join_if_busy(*id, &mut self.busy_pools);
                 }
             }
         }
     }
 
-    pub fn add_worker(
+    /// Takes the next part that is due and for which some worker is free. A queue that `is_open`
+    /// turns down is not asked about again until [`Dispatcher::reopen`].
+    pub fn next(
         &mut self,
-        worker: WorkerId,
-        skills: &Arc<Skills>,
-        slots: usize,
-        load: usize,
-    ) {
-        let existing = self.pools.iter().find(|(_, pool)| pool.skills == *skills);
-        let id = existing.map(|(id, _)| *id).unwrap_or_else(|| self.add_pool(skills));
-        self.pool(id).size += 1;
-        let standing = Standing { load, last_assigned: 0, worker };
-        self.members.insert(worker, Member { pool: id, slots, standing });
-        self.set_load(worker, load);
-    }
-
-    fn add_pool(&mut self, skills: &Arc<Skills>) -> PoolId {
-        self.sequence += 1;
-        let id = self.sequence;
-        for handler in &skills.handlers {
-            self.pools_by_handler.entry(handler.clone()).or_default().push(id);
-        }
-        let due = self.lanes.iter().filter(|(route, lane)| {
-            lane.timer.is_none() && skills.handlers.contains(&route.handler)
-        });
-        let mut due: Vec<_> = due.map(|(route, lane)| (lane.runs.first(), route)).collect();
-        due.sort_unstable();
-        let mut pool = Pool::new(skills.clone());
-        for (_, route) in due {
-            pool.offer(route);
-        }
-        self.pools.insert(id, pool);
-        id
-    }
-
-    /// Gives the worker no more runs. It need not have been added.
-    pub fn remove_worker(&mut self, worker: WorkerId) {
-        let Some(member) = self.members.remove(&worker) else { return };
-        let pool = self.pool(member.pool);
-        pool.free.remove(&member.standing);
-        pool.size -= 1;
-        if pool.size > 0 {
-            return;
-        }
-        let skills = pool.skills.clone();
-        self.pools.remove(&member.pool);
-        self.busy_pools.retain(|&id| id != member.pool);
-        for handler in &skills.handlers {
-            let Some(pools) = self.pools_by_handler.get_mut(handler) else { continue };
-            pools.retain(|&id| id != member.pool);
-            if pools.is_empty() {
-                self.pools_by_handler.remove(handler);
-            }
-        }
-    }
-
-    /// Says how many of the worker's slots are taken. It need not have been added.
-    pub fn set_load(&mut self, worker: WorkerId, load: usize) {
-        self.update(worker, |standing| standing.load = load);
-    }
-
-    fn update(&mut self, worker: WorkerId, change: impl FnOnce(&mut Standing)) {
-        let Some(member) = self.members.get_mut(&worker) else { return };
-        let Some(pool) = self.pools.get_mut(&member.pool) else { return };
-        pool.free.remove(&member.standing);
-        change(&mut member.standing);
-        if member.standing.load < member.slots {
-            pool.free.insert(member.standing);
-            pool.join_if_busy(member.pool, &mut self.busy_pools);
-        }
-    }
-
-    /// Takes the next run that can start, and a slot for it.
-    pub fn assign(&mut self, now: Micros) -> Option<(RunId, WorkerId)> {
-        while let Some((_, route)) = self.timers.first().filter(|(due, _)| *due <= now).cloned() {
-            self.plan(&route, now);
+        now: Micros,
+        mut is_open: impl FnMut(&Name) -> bool,
+    ) -> Option<(LaneKey, Entry)> {
+        while let Some((_, key)) = self.timers.first().filter(|(due, _)| *due <= now).cloned() {
+            self.plan(&key, now);
         }
         loop {
             let id = self.busy_pools.pop_front()?;
             let pool = self.pools.get_mut(&id)?;
-            let Some(route) = pool.take_turn() else { continue };
-            let lane = self.lanes.get_mut(&route);
-            let (run, more_due) = lane.map_or((None, false), |lane| lane.take_due(now));
-            let assignment = run.zip(self.best_worker(&route));
-
-            if more_due {
-                self.pool(id).end_turn(route);
-            } else {
-                self.pool(id).leave_rotation(&route);
-                self.plan(&route, now);
-            }
-            if let Some(pool) = self.pools.get_mut(&id) {
+            let Some(queue) = pool.take_turn() else { continue };
+            if !is_open(&queue) {
+                pool.close(&queue);
                 pool.join_if_busy(id, &mut self.busy_pools);
+                self.closed.entry(queue).or_default().push(id);
+                continue;
             }
-            if let Some((_, worker)) = assignment {
-                self.sequence += 1;
-                let sequence = self.sequence;
-                self.update(worker, |standing| {
-                    (standing.load, standing.last_assigned) = (standing.load + 1, sequence);
-                });
-                return assignment;
+            let taken = pool.serve(queue, |key| match self.lanes.get_mut(key) {
+                Some(lane) => lane.take_due(now),
+                None => (None, false),
+            });
+            pool.join_if_busy(id, &mut self.busy_pools);
+            let Some((key, entry, is_still_due)) = taken else { continue };
+            if !is_still_due {
+                self.plan(&key, now);
+            }
+            if let Some(entry) = entry {
+                return Some((key, entry));
             }
         }
     }
 
-    fn best_worker(&self, route: &Route) -> Option<WorkerId> {
-        let best = self.pools_for(route).filter_map(|pool| pool.free.first()).min();
-        best.map(|standing| standing.worker)
+    /// Asks about a queue again, if it had been found closed.
+    pub fn reopen(&mut self, queue: &Name) {
+        for id in self.closed.remove(queue).into_iter().flatten() {
+            if let Some(pool) = self.pools.get_mut(&id) {
+                pool.reopen(queue);
+                pool.join_if_busy(id, &mut self.busy_pools);
+            }
+        }
     }
 
-    /// Whether any worker, free or not, takes runs on this route.
-    pub fn has_worker(&self, route: &Route) -> bool {
-        self.pools_for(route).next().is_some()
-    }
-
-    fn pools_for(&self, route: &Route) -> impl Iterator<Item = &Pool> {
-        let ids = self.pools_by_handler.get(&route.handler).into_iter().flatten();
-        ids.map(|id| &self.pools[id]).filter(|pool| pool.skills.serves(&route.queue))
-    }
-
-    /// When [`Dispatcher::assign`] may next have something; in the past if it may now.
+    /// When [`Dispatcher::next`] may next have something; in the past if it may now.
     pub fn next_due(&self) -> Option<Micros> {
         match self.busy_pools.is_empty() {
             true => self.timers.first().map(|(due, _)| *due),
             false => Some(0),
         }
     }
-
-    fn pool(&mut self, id: PoolId) -> &mut Pool {
-        self.pools.get_mut(&id).expect("a pool lasts as long as its members")
-    }
 }
 
 impl Lane {
-    /// Takes the first run if it is due, and says whether the one after it is due too.
-    fn take_due(&mut self, now: Micros) -> (Option<RunId>, bool) {
-        let is_due = |lane: &Self| lane.runs.first().is_some_and(|&(first, _)| first <= now);
-        let taken = if is_due(self) { self.runs.pop_first() } else { None };
-        (taken.map(|(_, run)| run), is_due(self))
+    /// Takes the first entry if it is due, and says whether the one after it is due too.
+    fn take_due(&mut self, now: Micros) -> (Option<Entry>, bool) {
+        let is_due = |lane: &Self| lane.entries.first().is_some_and(|&(first, _)| first <= now);
+        let taken = if is_due(self) { self.entries.pop_first() } else { None };
+        (taken, is_due(self))
     }
 }

@@ -1,14 +1,18 @@
-//! Workers that can all take the same runs.
+//! Workers that can all take the same runs, and whose turn it is among those runs.
 
 use std::{
-    collections::{BTreeSet, VecDeque},
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet, VecDeque},
     sync::Arc,
 };
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
-use super::{PoolId, Standing};
-use crate::{Name, record::Route};
+use super::{Entry, LaneKey, PoolId, workers::Rank};
+use crate::{
+    Name, WorkerId,
+    record::{Labels, Route},
+};
 
 /// What a worker declared that it takes.
 #[derive(Debug, PartialEq, Eq)]
@@ -16,44 +20,70 @@ pub(crate) struct Skills {
     pub handlers: BTreeSet<Name>,
     /// Empty means all.
     pub queues: BTreeSet<Name>,
+    pub labels: Labels,
 }
 
 impl Skills {
-    pub(super) fn serves(&self, queue: &Name) -> bool {
-        self.queues.is_empty() || self.queues.contains(queue)
+    /// Whether these are right for a route, apart from its handler.
+    pub(super) fn suit(&self, route: &Route) -> bool {
+        let mut wanted = route.labels.iter().flat_map(|labels| &labels.pairs);
+        (self.queues.is_empty() || self.queues.contains(&route.queue))
+            && wanted.all(|(key, value)| self.labels.pairs.get(key) == Some(value))
     }
 }
 
 #[derive(Debug)]
 pub(super) struct Pool {
     pub skills: Arc<Skills>,
-    pub size: usize,
-    pub free: BTreeSet<Standing>,
-    /// The lanes that were due when last seen. Another pool may have emptied one since.
-    rotation: VecDeque<Route>,
-    in_rotation: HashSet<Route>,
+    pub workers: BTreeSet<WorkerId>,
+    pub free: BTreeSet<Rank>,
+    /// The queues in `queues` that are not closed, in the order of their turns.
+    rotation: VecDeque<Name>,
+    queues: HashMap<Name, QueueLanes>,
+    on_offer: HashSet<LaneKey>,
     in_busy_list: bool,
+}
+
+/// A queue's lanes that were due when last seen. Another pool may have emptied one since.
+#[derive(Debug, Default)]
+struct QueueLanes {
+    by_priority: BTreeMap<Reverse<i32>, VecDeque<LaneKey>>,
+    is_closed: bool,
 }
 
 impl Pool {
     pub fn new(skills: Arc<Skills>) -> Self {
-        let (free, rotation, in_rotation) = Default::default();
-        Self { skills, size: 0, free, rotation, in_rotation, in_busy_list: false }
+        let (workers, free, rotation, queues, on_offer) = Default::default();
+        Self { skills, workers, free, rotation, queues, on_offer, in_busy_list: false }
     }
 
-    /// Adds a due lane for one of this pool's handlers, if it serves the queue.
-    pub fn offer(&mut self, route: &Route) {
-        if self.skills.serves(&route.queue) && self.in_rotation.insert(route.clone()) {
-            self.rotation.push_back(route.clone());
+    /// Adds a due lane for one of this pool's handlers, if it suits the pool.
+    pub fn offer(&mut self, key: &LaneKey) {
+        if self.skills.suit(&key.route) && self.on_offer.insert(key.clone()) {
+            let lanes = self.queues.entry(key.route.queue.clone()).or_insert_with(|| {
+                self.rotation.push_back(key.route.queue.clone());
+                QueueLanes::default()
+            });
+            lanes
+                .by_priority
+                .entry(Reverse(key.route.priority))
+                .or_default()
+                .push_back(key.clone());
         }
     }
 
     /// A full pool takes no turns, so without this, lanes that come and go would pile up in it.
-    pub fn forget_gone_lanes(&mut self, lanes: usize, exists: impl Fn(&Route) -> bool) {
-        if self.rotation.len() > 2 * lanes {
-            self.rotation.retain(&exists);
-            self.in_rotation.retain(&exists);
+    pub fn forget_gone_lanes(&mut self, lanes: usize, exists: impl Fn(&LaneKey) -> bool) {
+        if self.on_offer.len() <= 2 * lanes {
+            return;
         }
+        self.on_offer.retain(&exists);
+        self.queues.retain(|_, queue| {
+            queue.by_priority.values_mut().for_each(|lanes| lanes.retain(&exists));
+            queue.by_priority.retain(|_, lanes| !lanes.is_empty());
+            queue.is_closed || !queue.by_priority.is_empty()
+        });
+        self.rotation.retain(|queue| self.queues.contains_key(queue));
     }
 
     pub fn join_if_busy(&mut self, id: PoolId, busy: &mut VecDeque<PoolId>) {
@@ -63,19 +93,53 @@ impl Pool {
         }
     }
 
-    /// For a pool just taken off the busy list: the lane whose turn it is, if a worker is free.
-    /// Follow with [`Pool::end_turn`] or [`Pool::leave_rotation`].
-    pub fn take_turn(&mut self) -> Option<Route> {
+    /// For a pool just taken off the busy list: the queue whose turn it is, if a worker is free.
+    /// Follow with [`Pool::serve`] or [`Pool::close`].
+    pub fn take_turn(&mut self) -> Option<Name> {
         self.in_busy_list = false;
         self.free.first()?;
         self.rotation.pop_front()
     }
 
-    pub fn end_turn(&mut self, route: Route) {
-        self.rotation.push_back(route);
+    /// Gives `take` the queue's next lane, which stays on offer if `take` says that it is still due.
+    pub fn serve(
+        &mut self,
+        queue: Name,
+        take: impl FnOnce(&LaneKey) -> (Option<Entry>, bool),
+    ) -> Option<(LaneKey, Option<Entry>, bool)> {
+        let by_priority = &mut self.queues.get_mut(&queue)?.by_priority;
+        let served = by_priority.first_entry().and_then(|mut highest| {
+            let key = highest.get_mut().pop_front()?;
+            let (entry, is_still_due) = take(&key);
+            if is_still_due {
+                highest.get_mut().push_back(key.clone());
+            } else {
+                self.on_offer.remove(&key);
+            }
+            if highest.get().is_empty() {
+                highest.remove();
+            }
+            Some((key, entry, is_still_due))
+        });
+        if by_priority.is_empty() {
+            self.queues.remove(&queue);
+        } else {
+            self.rotation.push_back(queue);
+        }
+        served
     }
 
-    pub fn leave_rotation(&mut self, route: &Route) {
-        self.in_rotation.remove(route);
+    pub fn close(&mut self, queue: &Name) {
+        self.queues.entry(queue.clone()).or_default().is_closed = true;
+    }
+
+    pub fn reopen(&mut self, queue: &Name) {
+        if self.queues.get_mut(queue).is_some_and(|lanes| std::mem::take(&mut lanes.is_closed)) {
+            self.rotation.push_back(queue.clone());
+        }
+    }
+
+    pub fn closed_queues(&self) -> impl Iterator<Item = &Name> {
+        self.queues.iter().filter(|(_, lanes)| lanes.is_closed).map(|(queue, _)| queue)
     }
 }

@@ -1,12 +1,10 @@
 //! Declaring and deleting jobs.
 
-use belfry_schedule::Schedule;
-
 use super::Engine;
 use crate::{
     Definition, Invalid, JobId, Micros, Name, Refusal, RequestId,
     api::{self, schedule_job_response::Change as Effect, skipped_slots::Reason, stop_reason},
-    definition::{TriggerRule, in_trigger},
+    definition::{Rules, TriggerRule, in_trigger},
     event::{Change, JobDeclared, JobRef},
     record::{Pause, Trigger},
     validate,
@@ -21,15 +19,13 @@ impl Engine {
         request: Option<RequestId>,
     ) -> Result<api::ScheduleJobResponse, Refusal> {
         let name = definition.name.clone();
-        let effect = match self.earlier(request) {
-            Some(_) => Effect::Unchanged,
-            None => self.declare(definition, expected_revision)?,
-        };
-        if effect != Effect::Unchanged {
-            self.remember(request, 0);
-        }
+        let effect = self.once(request, |engine| engine.declare(definition, expected_revision))?;
         let api::GetJobResponse { job, status } = self.get_job(&name)?;
-        Ok(api::ScheduleJobResponse { job, status, change: effect.into() })
+        Ok(api::ScheduleJobResponse {
+            job,
+            status,
+            change: effect.unwrap_or(Effect::Unchanged).into(),
+        })
     }
 
     fn declare(
@@ -37,7 +33,7 @@ impl Engine {
         definition: Definition,
         expected_revision: Option<u64>,
     ) -> Result<Effect, Refusal> {
-        let Definition { name, encoded, payload, rules } = definition;
+        let Definition { name, encoded, payload, mut rules } = definition;
         let existing = self.job_ids.get(&name).copied();
         let old = existing.map(|id| &self.state.jobs[id]);
         let revision = old.map_or(0, |job| job.revision);
@@ -49,7 +45,9 @@ impl Engine {
             return Ok(Effect::Unchanged);
         }
         self.check_room()?;
-        for (index, rule) in rules.triggers.iter().enumerate() {
+        self.check_for_cycle(&name, &rules).map_err(|fault| fault.within("job"))?;
+        for (index, rule) in rules.triggers.iter_mut().enumerate() {
+            rule.attach(&self.calendars);
             self.check_new_schedule(existing, rule)
                 .map_err(|fault| in_trigger(index, fault).within("job"))?;
         }
@@ -57,95 +55,128 @@ impl Engine {
         let id = existing.unwrap_or(self.state.counters.job + 1);
         if existing.is_some() {
             self.skip_slots_being_dropped(id, &rules.triggers);
-            self.disarm_job(id);
-            self.withdraw_waiting_runs(&name);
         }
         let triggers =
             rules.triggers.iter().map(|rule| self.plan_trigger(id, &name, rule)).collect();
+        let runs = self.unfinished_runs(&name);
+        runs.iter().for_each(|&run| self.withdraw_run(run));
+        if existing.is_some() {
+            self.uninstall_job(id);
+        }
         let job = JobRef { id, name: name.clone() };
         self.emit(Change::JobDeclared(JobDeclared { job, definition: encoded, payload, triggers }));
-        self.job_ids.insert(name.clone(), id);
-        self.rules.insert(id, rules);
-        self.arm_job(id);
-        self.offer_waiting_runs(&name);
+        self.install_job(id, rules);
+        runs.iter().for_each(|&run| self.follow_job(run));
+        self.settle_turn(&name);
+        runs.iter().for_each(|&run| self.offer_run_by_id(run));
         Ok(if existing.is_some() { Effect::Updated } else { Effect::Created })
     }
 
-    /// A cron must have a slot ahead when it is new. Later it may run out, and a deploy that
+    /// Adds a stored job to the indexes.
+    pub(super) fn install_job(&mut self, id: JobId, rules: Rules) {
+        self.job_ids.insert(self.state.jobs[id].name.clone(), id);
+        self.calendar_users.extend(rules.calendar_names().map(|calendar| (calendar.clone(), id)));
+        self.rules.insert(id, rules);
+        self.arm_job(id);
+    }
+
+    fn uninstall_job(&mut self, id: JobId) {
+        self.disarm_job(id);
+        self.job_ids.remove(&self.state.jobs[id].name);
+        for calendar in self.rules.remove(id).iter().flat_map(Rules::calendar_names) {
+            self.calendar_users.remove(&(calendar.clone(), id));
+        }
+    }
+
+    /// A schedule must have a slot ahead when it is new. Later it may run out, and a deploy that
     /// declares it again must not fail for that.
     fn check_new_schedule(&self, job: Option<JobId>, rule: &TriggerRule) -> Result<(), Invalid> {
         match job.and_then(|job| self.old_trigger(job, &rule.name)) {
-            Some((old, _)) if old.schedule == rule.schedule => Ok(()),
+            Some((old, _))
+                if old.schedule == rule.schedule && old.calendar_names == rule.calendar_names =>
+            {
+                rule.check()
+            }
             _ => rule.check_can_fire(Some(self.now.wall)),
         }
     }
 
     fn old_trigger(&self, job: JobId, name: &str) -> Option<(&TriggerRule, &Trigger)> {
-        let record = self.state.jobs.get(job)?;
-        let index = record.trigger_index(name)?;
-        Some((&self.rules[job].triggers[index], &record.triggers[index]))
+        Some(self.trigger(job, self.state.jobs.get(job)?.trigger_index(name)?))
     }
 
-    /// Records the overdue slots of the triggers that `new_rules` changes or leaves out.
+    /// Records the slots that will not run because `new_rules` changes or leaves out their trigger.
     fn skip_slots_being_dropped(&mut self, job: JobId, new_rules: &[TriggerRule]) {
         for index in 0..self.state.jobs[job].triggers.len() {
             let (old, trigger) = self.trigger(job, index);
             let new = new_rules.iter().find(|rule| rule.name == old.name);
-            if new.is_none_or(|new| !has_same_timing(old, trigger, new)) {
-                let paused = trigger.pause.is_paused();
-                let reason = if paused { Reason::Paused } else { Reason::Redeclared };
-                self.skip_overdue_slots(job, index, reason);
+            if new.is_some_and(|new| has_same_timing(old, trigger, new)) {
+                continue;
+            }
+            let reason =
+                if trigger.pause.is_paused() { Reason::Paused } else { Reason::Redeclared };
+            self.skip_overdue_slots(job, index, reason);
+
+            let (_, trigger) = self.trigger(job, index);
+            if let Some((new, time)) = new.zip(new.and_then(TriggerRule::once))
+                && trigger.last.is_some_and(|last| time < last)
+            {
+                let (slots, _) = new.range(trigger, time, time, Reason::Redeclared);
+                self.record_skip(job, index, slots);
             }
         }
     }
 
     /// Where a declared trigger stands, given where its namesake stood.
-    fn plan_trigger(&mut self, job: JobId, job_name: &Name, rule: &TriggerRule) -> Trigger {
+    fn plan_trigger(&self, job: JobId, job_name: &Name, rule: &TriggerRule) -> Trigger {
         let now = self.now.wall;
         let (mut trigger, delay_began) = match self.old_trigger(job, &rule.name) {
-            Some((old, trigger)) if has_same_timing(old, trigger, rule) => return trigger.clone(),
+            Some((old, trigger)) if has_same_timing(old, trigger, rule) => {
+                let has_same_calendars = old.calendar_names == rule.calendar_names;
+                let next = if has_same_calendars {
+                    trigger.next
+                } else {
+                    self.next_by_calendars(rule, trigger)
+                };
+                return Trigger { next, ..trigger.clone() };
+            }
             Some((old, trigger)) => (trigger.clone(), delay_began(old, trigger)),
             None => {
-                let job_paused = self.state.jobs.get(job).is_some_and(|job| job.paused);
-                let by_group = self.is_in_paused_group(job_name);
-                let pause = Pause { by_name: rule.start_paused || job_paused, by_group };
-                (Trigger { name: rule.name.clone(), start: now, pause, ..Trigger::default() }, None)
+                let of_job = self.state.jobs.get(job).and_then(|job| job.pause.clone());
+                let by_name = of_job.or_else(|| rule.start_paused.then(Name::default));
+                let pause = Pause { by_name, by_group: self.group_pause(job_name).cloned() };
+                (Trigger { name: rule.name.clone(), pause, ..Trigger::starting_at(now) }, None)
             }
         };
         trigger.start = rule.start.unwrap_or(trigger.start);
         let earliest = trigger.after_last(now).max(trigger.start);
+        let counted_from = rule.start.unwrap_or(earliest);
+        trigger.count_end =
+            rule.count_end(trigger.start, counted_from).filter(|_| rule.is_periodic());
+        trigger.slots_left = rule.count.filter(|_| !rule.is_periodic()).map(u32::from);
         trigger.next = if let Some(time) = rule.once() {
-            let is_new_slot = trigger.last.is_none_or(|last| time > last);
-            if !is_new_slot && trigger.last != Some(time) {
-                let (slots, _) = rule.range(trigger.start, time, time, Reason::Redeclared);
-                self.record_skip(job_name, &rule.name, slots);
-            }
-            is_new_slot.then_some(time)
+            Some(time).filter(|&time| trigger.last.is_none_or(|last| time > last))
         } else if let Some(delay) = rule.fixed_delay() {
-            let next = delay_began.map_or(earliest, |began| earliest.max(began + delay));
-            let is_running = self.trigger_has_run(job, job_name, &rule.name, |_| true);
-            rule.before_end(next).filter(|_| !is_running)
+            let next =
+                delay_began.map_or(earliest + rule.offset, |began| earliest.max(began + delay));
+            rule.before_end(&trigger, next)
+                .filter(|_| self.runs_of_trigger(job, &rule.name).next().is_none())
         } else {
-            rule.slots(trigger.start).and_then(|slots| slots.first_from(earliest))
+            rule.slots(&trigger).and_then(|slots| slots.first_from(earliest))
         };
         trigger
     }
 
     /// Deletes a job and cancels its runs.
     pub fn delete_job(&mut self, name: &str, request: Option<RequestId>) -> Result<(), Refusal> {
-        if self.earlier(request).is_some() {
-            return Ok(());
-        }
-        let job = self.find_job("name", name)?;
-        for run in self.unfinished_runs(&job.name) {
-            self.cancel(run, stop_reason::Kind::JobDeleted);
-        }
-        self.disarm_job(job.id);
-        self.job_ids.remove(&job.name);
-        self.rules.remove(job.id);
-        self.emit(Change::JobDeleted(job));
-        self.remember(request, 0);
-        Ok(())
+        let delete = |engine: &mut Self| {
+            let job = engine.find_job("name", name)?;
+            engine.cancel_all(&job.name, stop_reason::Kind::JobDeleted);
+            engine.uninstall_job(job.id);
+            engine.emit(Change::JobDeleted(job));
+            Ok(())
+        };
+        self.once(request, delete).map(drop)
     }
 
     /// The job that a request's `field` names.
@@ -159,16 +190,22 @@ impl Engine {
         }
     }
 
-    pub(super) fn trigger(&self, job: JobId, index: usize) -> (&TriggerRule, &Trigger) {
-        (&self.rules[job].triggers[index], &self.state.jobs[job].triggers[index])
+    pub(super) fn find_trigger(&self, job: &JobRef, name: &str) -> Result<usize, Refusal> {
+        let index = self.state.jobs[job.id].trigger_index(&validate::name("trigger", name)?);
+        index
+            .ok_or_else(|| Refusal::NotFound(format!("job {:?} has no trigger {name:?}", job.name)))
     }
 }
 
 fn has_same_timing(old: &TriggerRule, trigger: &Trigger, new: &TriggerRule) -> bool {
-    // A `once` has one slot, so its start and end cannot move anything.
-    let has_same_bounds = matches!(new.schedule, Ok(Schedule::Once(_)))
-        || (old.end == new.end && new.start.is_none_or(|start| start == trigger.start));
-    old.schedule == new.schedule && has_same_bounds
+    // A `once` has one slot, so its start, end and count cannot move anything. Nor may new jitter
+    // make a second slot of one that has come.
+    if new.once().is_some() && old.schedule == new.schedule {
+        return old.offset == new.offset || trigger.next.is_none();
+    }
+    (&old.schedule, old.offset, old.end, old.count)
+        == (&new.schedule, new.offset, new.end, new.count)
+        && new.start.is_none_or(|start| start == trigger.start)
 }
 
 /// For a fixed delay that is counting down, when its last run ended.

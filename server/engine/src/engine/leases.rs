@@ -2,13 +2,18 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{Engine, attempts::Loss, sessions::Link};
+use super::{Engine, sessions::Link};
 use crate::{
-    Closing, Micros, RunId, SessionId, WorkerId, api,
+    Closing, Micros, SessionId, WorkerId,
+    api::{self, attempt::Outcome, on_lost},
+    dispatch::Gate,
     event::{Change, WorkerLeft},
+    ids::Part,
     time::micros,
 };
 
+/// The expiry of a lease that has ended, and whose worker is kept for its held attempts.
+const LAPSED: Micros = Micros::MAX;
 const PINGS_PER_LEASE: Micros = 10;
 /// A tick that is later than this is a stall, and not just a busy machine.
 const MIN_STALL: Micros = micros(Duration::from_millis(100));
@@ -21,14 +26,38 @@ pub(super) struct Lease {
     /// Its entry in the engine's `lease_timers`.
     timer: Micros,
     pub last_contact: Option<Micros>,
-    /// The runs whose attempts it holds, each with its entry in the engine's `timeouts`.
-    pub held: BTreeMap<RunId, Option<Micros>>,
+    /// The parts whose attempts it holds, each with its entry in the engine's `timeouts`.
+    pub held: BTreeMap<Part, Option<Micros>>,
     pub link: Option<Link>,
+}
+
+/// Why a lease ends.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Departure {
+    /// The worker may be frozen or cut off, with its attempts still running.
+    Silent,
+    Closed,
+    Replaced,
+}
+
+impl Departure {
+    fn reason(self) -> &'static str {
+        match self {
+            Self::Silent => "its lease ran out",
+            Self::Closed => "it closed its stream",
+            Self::Replaced => "a worker that knew it to be dead replaced it",
+        }
+    }
 }
 
 impl Lease {
     pub fn session(&self) -> Option<SessionId> {
         self.link.as_ref().map(|link| link.session)
+    }
+
+    /// Whether it is on its way to taking firings: reconnecting, or yet to answer its first ping.
+    pub fn is_expected(&self) -> bool {
+        self.expires != LAPSED && self.link.as_ref().is_none_or(|link| !link.has_answered())
     }
 
     /// A ping tells the worker that its previous pong arrived, so none is due until it has.
@@ -53,7 +82,7 @@ impl Engine {
     pub(super) fn renew_lease(&mut self, worker: WorkerId) {
         let now = self.now;
         let lease = self.lease(worker);
-        lease.expires = lease.expires.max(now.steady + lease.length);
+        lease.expires = now.steady + lease.length;
         lease.last_contact = Some(now.wall);
         self.reset_lease_timer(worker);
     }
@@ -71,7 +100,8 @@ impl Engine {
         if stall < MIN_STALL {
             return;
         }
-        let workers: Vec<WorkerId> = self.leases.keys().copied().collect();
+        let live = self.leases.iter().filter(|(_, lease)| lease.expires != LAPSED);
+        let workers: Vec<WorkerId> = live.map(|(worker, _)| *worker).collect();
         for worker in workers {
             let now = self.now.steady;
             let lease = self.lease(worker);
@@ -92,7 +122,7 @@ impl Engine {
             && due <= self.now.steady
         {
             if self.leases[&worker].expires <= self.now.steady {
-                self.end_lease(worker, "its lease ran out");
+                self.end_lease(worker, Departure::Silent);
             } else {
                 self.ping(worker);
                 self.reset_lease_timer(worker);
@@ -108,22 +138,43 @@ impl Engine {
         self.output.to(session).ping = Some(api::Ping { id });
     }
 
-    /// Forgets a worker. All that it holds is lost.
-    pub(super) fn end_lease(&mut self, id: WorkerId, reason: &str) {
-        let worker = self.state.workers[&id].clone();
-        let held: Vec<RunId> = self.leases[&id].held.keys().copied().collect();
-        for run in held {
-            if let Some(session) = self.leases[&id].session() {
-                let attempt = self.ids().attempt(self.attempt(run).1.attempt.id(run));
-                self.send_lost(session, attempt, None);
+    /// Takes all that a worker holds from it, apart from what must be held.
+    pub(super) fn end_lease(&mut self, worker: WorkerId, departure: Departure) {
+        let cause = format!(
+            "worker {:?} was lost: {}",
+            self.state.workers[&worker].name,
+            departure.reason()
+        );
+        let held: Vec<Part> = self.leases[&worker].held.keys().copied().collect();
+        for part in held {
+            let (run, running) = self.attempt(part);
+            // An attempt that does not stop itself may overlap one that needs it to have stopped.
+            let must_hold = running.terms.on_lost() == on_lost::Policy::Hold
+                || (!running.terms.exclusive && self.needs_exclusion(run));
+            if must_hold && departure == Departure::Silent {
+                self.set_held(part, true);
+                continue;
             }
-            let cause = format!("worker {:?} was lost: {reason}", worker.name);
-            self.lose_attempt(run, Loss::LeaseEnded, cause);
+            if let Some(session) = self.leases[&worker].session() {
+                self.send_lost(session, self.ids().attempt(running.attempt.id(part.run)), None);
+            }
+            self.lose_attempt(part, Outcome::Lost, true, cause.clone());
         }
-        self.unlink(id, Some(Closing::LeaseEnded));
-        if let Some(lease) = self.leases.remove(&id) {
-            self.lease_timers.remove(&(lease.timer, id));
+        self.unlink(worker, Some(Closing::LeaseEnded));
+        let lease = self.lease(worker);
+        lease.expires = LAPSED;
+        let timer = lease.timer;
+        self.lease_timers.remove(&(timer, worker));
+        self.unpark(&Gate::Worker(worker), usize::MAX);
+        self.forget_if_done(worker, departure);
+    }
+
+    /// Forgets a worker whose lease has ended, once it has no held attempts.
+    pub(super) fn forget_if_done(&mut self, id: WorkerId, departure: Departure) {
+        if self.leases[&id].expires == LAPSED && self.leases[&id].held.is_empty() {
+            self.leases.remove(&id);
+            let (worker, reason) = (self.state.workers[&id].clone(), departure.reason().to_owned());
+            self.emit(Change::WorkerLeft(WorkerLeft { worker, reason }));
         }
-        self.emit(Change::WorkerLeft(WorkerLeft { worker, reason: reason.to_owned() }));
     }
 }

@@ -1,15 +1,26 @@
 //! The engine itself. Each file here adds the methods for one part of its work.
 
 mod attempts;
+mod backfill;
+mod calendars;
+mod children;
+mod clock;
+mod endings;
 mod jobs;
 mod leases;
+mod logs;
+mod offers;
+mod operators;
 mod pauses;
 mod queries;
+mod queues;
 mod requests;
 mod results;
 mod runs;
 mod sessions;
 mod slots;
+mod starts;
+mod triggers;
 mod turns;
 
 use std::{
@@ -17,18 +28,21 @@ use std::{
     time::Duration,
 };
 
+use clock::Steps;
 use foldhash::HashMap;
 use jiff::tz::TimeZoneDatabase;
 use leases::Lease;
-pub use queries::{JobQuery, LiveRun, Page, RunQuery};
+pub use queries::{Page, ShownRun};
+use queues::QueueLoad;
 use turns::Turn;
 
 use crate::{
-    Event, Ids, Inconsistent, JobId, Micros, Name, Now, Output, Refusal, RunId, SessionId,
-    Snapshot, State, WorkerId,
-    definition::Rules,
-    dispatch::Dispatcher,
+    Calendars, Event, Ids, Inconsistent, JobId, Micros, Name, Now, Output, Refusal, RunId,
+    SessionId, Snapshot, State, WorkerId,
+    definition::{Rules, calendar},
+    dispatch::{Dispatcher, Parking},
     event::Change,
+    ids::Part,
     state::Table,
     time::{micros, to_duration},
 };
@@ -54,7 +68,7 @@ pub struct Settings {
 /// 1. [`advance`](Self::advance) the time;
 /// 2. make any calls for clients and workers;
 /// 3. [`tick`](Self::tick);
-/// 4. [`take_output`](Self::take_output), and make its events durable;
+/// 4. [`take_output`](Self::take_output), and make its events and chunks durable;
 /// 5. only then release the output's messages, and the answers to those calls, reads included;
 /// 6. wait for a call, or for [`next_tick`](Self::next_tick).
 ///
@@ -67,20 +81,33 @@ pub struct Engine {
     output: Output,
     /// No fence is lower, so fences rise even past those of a store that has been replaced.
     fence_floor: u64,
+    steps: Steps,
 
     // The rest is derived from the state, or starts afresh with each load.
     job_ids: BTreeMap<Name, JobId>,
     rules: Table<Rules>,
-    /// The next slot of each trigger that is not paused, with the trigger's job and index.
+    calendars: Calendars,
+    /// Each calendar with each job that uses it.
+    calendar_users: BTreeSet<(Name, JobId)>,
+    /// When to look at each trigger that is not paused, with the trigger's job and index.
     slots: BTreeSet<(Micros, JobId, u32)>,
+    /// Triggers whose slot has come and must wait, each with its entry in `slots`, if it has one.
+    postponed: BTreeMap<(JobId, u32), Option<Micros>>,
     turns: HashMap<Name, Turn>,
+    unique_keys: BTreeMap<Name, RunId>,
     dispatcher: Dispatcher,
+    parking: Parking,
+    /// How many attempts each concurrency key has.
+    key_loads: HashMap<Name, u32>,
+    queue_loads: BTreeMap<Name, QueueLoad>,
+    /// When queues that are at their rate limit have room again.
+    queue_timers: BTreeSet<(Micros, Name)>,
     leases: BTreeMap<WorkerId, Lease>,
     sessions: HashMap<SessionId, WorkerId>,
     /// When each worker is next due a ping or its lease ends, on the steady clock.
     lease_timers: BTreeSet<(Micros, WorkerId)>,
     /// When running attempts time out, on the steady clock.
-    timeouts: BTreeSet<(Micros, RunId)>,
+    timeouts: BTreeSet<(Micros, Part)>,
 }
 
 impl Engine {
@@ -91,50 +118,72 @@ impl Engine {
         zones: &TimeZoneDatabase,
         now: Now,
     ) -> Result<Self, Inconsistent> {
-        let (jobs, runs) = (state.jobs.clone(), state.runs.clone());
-        let workers: Vec<WorkerId> = state.workers.keys().copied().collect();
+        let calendars = state
+            .calendars
+            .iter()
+            .map(|(name, stored)| (name.clone(), calendar::parse(stored, zones)));
         let mut engine = Self {
             settings,
-            state,
             now,
             output: Output::default(),
             fence_floor: now.wall.max(1).unsigned_abs(),
+            steps: Steps::at_load(state.counters.run, now),
             job_ids: BTreeMap::new(),
             rules: Table::default(),
+            calendars: Calendars(calendars.collect()),
+            calendar_users: BTreeSet::new(),
             slots: BTreeSet::new(),
+            postponed: BTreeMap::new(),
             turns: HashMap::default(),
+            unique_keys: BTreeMap::new(),
             dispatcher: Dispatcher::default(),
+            parking: Parking::default(),
+            key_loads: HashMap::default(),
+            queue_loads: BTreeMap::new(),
+            queue_timers: BTreeSet::new(),
             leases: BTreeMap::new(),
             sessions: HashMap::default(),
             lease_timers: BTreeSet::new(),
             timeouts: BTreeSet::new(),
+            state,
         };
-        for (id, job) in jobs.iter() {
-            engine.job_ids.insert(job.name.clone(), id);
-            engine.rules.insert(id, Rules::of_stored(job, zones)?);
-            engine.arm_job(id);
+        engine.rebuild_indexes(zones)?;
+        Ok(engine)
+    }
+
+    fn rebuild_indexes(&mut self, zones: &TimeZoneDatabase) -> Result<(), Inconsistent> {
+        for (id, job) in self.state.jobs.clone().iter() {
+            let mut rules = Rules::of_stored(job, zones)?;
+            rules.triggers.iter_mut().for_each(|rule| rule.attach(&self.calendars));
+            self.install_job(id, rules);
         }
-        for worker in workers {
-            engine.grant_lease(worker);
+        for worker in self.state.workers.keys().copied().collect::<Vec<_>>() {
+            self.grant_lease(worker);
         }
+        let runs = self.state.runs.clone();
         for (id, run) in runs.iter() {
-            engine.join_turn(id, run);
-            if let Some(running) = run.running() {
-                engine.track_attempt(id, &run.origin.job, &running.attempt);
-                engine.arm_timeout(id, running);
+            self.index_run(id, run);
+            if run.running_count() > 0 {
+                self.count_running_run(&run.origin.job, 1);
+            }
+            for running in run.running() {
+                self.track_attempt(running.attempt.part(id));
             }
         }
-        for (id, run) in runs.iter().filter(|(_, run)| run.running().is_none()) {
-            engine.offer(id, run);
+        for job in self.turns.keys().cloned().collect::<Vec<_>>() {
+            self.settle_turn(&job);
         }
-        Ok(engine)
+        for (id, run) in runs.iter() {
+            self.offer_run(id, run);
+        }
+        Ok(())
     }
 
     /// Sets the time for the calls that follow.
     pub fn advance(&mut self, now: Now) {
-        let gap = now.steady - self.now.steady;
-        self.now = now;
-        self.allow_for_stall(gap - IDLE_TICK);
+        let before = std::mem::replace(&mut self.now, now);
+        self.allow_for_stall(now.steady - before.steady - IDLE_TICK);
+        self.allow_for_step((now.wall - before.wall) - (now.steady - before.steady));
     }
 
     /// Does what is due: leases, timeouts, slots, and giving runs to workers.
@@ -149,10 +198,15 @@ impl Engine {
     /// How long after the present time the next tick is due. A driver that comes much later than
     /// this is taken to have stalled, and its workers are not blamed for their silence.
     pub fn next_tick(&self) -> Duration {
-        let wall = [self.slots.first().map(|slot| slot.0), self.dispatcher.next_due()];
-        let steady = [self.lease_timers.first(), self.timeouts.first()];
-        let waits = (wall.into_iter().flatten().map(|due| due - self.now.wall))
-            .chain(steady.into_iter().flatten().map(|(due, _)| due - self.now.steady));
+        let starts = [self.dispatcher.next_due(), self.queue_timers.first().map(|timer| timer.0)];
+        let starts = starts.into_iter().flatten().filter(|_| self.namespace_pause().is_none());
+        let wall = starts.chain(self.slots.first().map(|slot| slot.0));
+        let steady = [
+            self.lease_timers.first().map(|timer| timer.0),
+            self.timeouts.first().map(|timer| timer.0),
+        ];
+        let waits = (wall.map(|due| due - self.now.wall))
+            .chain(steady.into_iter().flatten().map(|due| due - self.now.steady));
         to_duration(waits.fold(IDLE_TICK, Micros::min))
     }
 

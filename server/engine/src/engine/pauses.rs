@@ -1,68 +1,65 @@
-//! Pausing and resuming triggers, jobs and groups.
+//! Pausing and resuming triggers, jobs, groups and the namespace.
 
 use std::ops::Bound;
 
 use super::{Engine, runs::Ending};
 use crate::{
-    JobId, Name, PauseTarget, Refusal, RequestId,
+    JobId, Name, PauseRequest, Refusal,
     api::{event::Type, run::State, skipped_slots::Reason},
     event::{Change, GroupPauseSet, JobPauseSet},
     record::{Pause, Trigger},
+    request::PauseTarget,
 };
 
 impl Engine {
-    /// Pauses or resumes `target`.
-    pub fn set_paused(
-        &mut self,
-        target: &PauseTarget,
-        paused: bool,
-        request: Option<RequestId>,
-    ) -> Result<(), Refusal> {
-        if self.earlier(request).is_some() {
-            return Ok(());
-        }
-        let events_before = self.pending_events();
-        // Whoever resumes something by name wants it to fire, whatever paused it.
-        let by_name = |old: Pause| Pause { by_name: paused, by_group: paused && old.by_group };
-        match target {
-            PauseTarget::Trigger(job, trigger) => {
-                let id = self.find_job("job", job)?.id;
-                let index = self.state.jobs[id].trigger_index(trigger).ok_or_else(|| {
-                    Refusal::NotFound(format!("job {job:?} has no trigger {trigger:?}"))
-                })?;
-                self.change_pause(id, index, by_name);
-            }
-            PauseTarget::Job(name) => {
-                let job = self.find_job("job", name)?;
-                let id = job.id;
-                if self.state.jobs[id].paused != paused {
-                    self.emit(Change::JobPauseSet(JobPauseSet { job, paused }));
+    /// Pauses or resumes something.
+    pub fn set_paused(&mut self, request: PauseRequest) -> Result<(), Refusal> {
+        let PauseRequest { target, pause, request } = request;
+        let set = |engine: &mut Self| {
+            match &target {
+                PauseTarget::Trigger(job, trigger) => {
+                    let job = engine.find_job("job", job)?;
+                    let index = engine.find_trigger(&job, trigger)?;
+                    engine.change_pause(job.id, index, |old| by_name(old, &pause));
                 }
-                self.change_pauses(id, by_name);
+                PauseTarget::Job(job) => {
+                    engine.set_job_pause(engine.find_job("job", job)?.id, pause)
+                }
+                PauseTarget::Group(group) => engine.set_group_pause(group, pause)?,
+                PauseTarget::Queue(queue) => engine.set_queue_pause(queue, pause)?,
             }
-            PauseTarget::Group(group) => self.set_group_paused(group, paused)?,
-        }
-        if self.pending_events() > events_before {
-            self.remember(request, 0);
-        }
-        Ok(())
+            Ok(())
+        };
+        self.once(request, set).map(drop)
     }
 
-    fn set_group_paused(&mut self, group: &Name, paused: bool) -> Result<(), Refusal> {
+    pub(super) fn set_job_pause(&mut self, job: JobId, pause: Option<Name>) {
+        let pause = keep_note(self.state.jobs[job].pause.as_ref(), pause);
+        if self.state.jobs[job].pause != pause {
+            self.emit(Change::JobPauseSet(JobPauseSet {
+                job: self.job_ref(job),
+                pause: pause.clone(),
+            }));
+        }
+        self.change_pauses(job, |old| by_name(old, &pause));
+    }
+
+    fn set_group_pause(&mut self, group: &Name, pause: Option<Name>) -> Result<(), Refusal> {
         let jobs: Vec<JobId> = self.jobs_in_group(group, "").map(|(_, id)| id).collect();
-        let was_paused = self.state.paused_groups.contains(group);
-        if jobs.is_empty() && !was_paused {
+        let old = self.state.paused_groups.get(group);
+        if jobs.is_empty() && old.is_none() && !group.is_empty() {
             return Err(Refusal::NotFound(format!("there is no job in the group {group:?}")));
         }
-        if was_paused != paused {
-            self.emit(Change::GroupPauseSet(GroupPauseSet { group: group.clone(), paused }));
+        let (is_pausing, pause) = (pause.is_some(), keep_note(old, pause));
+        if old != pause.as_ref() {
+            self.emit(Change::GroupPauseSet(GroupPauseSet { group: group.clone(), pause }));
         }
         for job in jobs {
             // A group above or below this one may still be paused.
-            let by_group = self.is_in_paused_group(&self.state.jobs[job].name);
+            let note = self.group_pause(&self.state.jobs[job].name).cloned();
             self.change_pauses(job, |old| Pause {
-                by_group: by_group && (paused || old.by_group),
-                ..old
+                by_group: note.clone().filter(|_| is_pausing || old.by_group.is_some()),
+                ..old.clone()
             });
         }
         Ok(())
@@ -80,30 +77,36 @@ impl Engine {
         jobs.take_while(move |(name, _)| name.starts_with(&prefix))
     }
 
-    pub(super) fn is_in_paused_group(&self, job: &str) -> bool {
-        job.match_indices('/').any(|(end, _)| self.state.paused_groups.contains(&job[..end]))
+    /// The note of the nearest paused group that the job is in, the namespace included.
+    pub(super) fn group_pause(&self, job: &str) -> Option<&Name> {
+        let mut groups = job.rmatch_indices('/').map(|(end, _)| &job[..end]).chain([""]);
+        groups.find_map(|group| self.state.paused_groups.get(group))
     }
 
-    fn change_pauses(&mut self, job: JobId, change: impl Fn(Pause) -> Pause) {
+    pub(super) fn namespace_pause(&self) -> Option<&Name> {
+        self.state.paused_groups.get("")
+    }
+
+    fn change_pauses(&mut self, job: JobId, change: impl Fn(&Pause) -> Pause) {
         for index in 0..self.state.jobs[job].triggers.len() {
             self.change_pause(job, index, &change);
         }
     }
 
-    fn change_pause(&mut self, job: JobId, index: usize, change: impl Fn(Pause) -> Pause) {
+    fn change_pause(&mut self, job: JobId, index: usize, change: impl Fn(&Pause) -> Pause) {
         let (rule, trigger) = self.trigger(job, index);
-        let (old, pause) = (trigger.pause, change(trigger.pause));
-        if pause == old {
+        let pause = change(&trigger.pause);
+        if pause == trigger.pause {
             return;
         }
-        let shown = match (old.is_paused(), pause.is_paused()) {
+        let shown = match (trigger.pause.is_paused(), pause.is_paused()) {
             (false, true) => Type::TriggerPaused,
             (true, false) => Type::TriggerResumed,
             _ => Type::Unspecified,
         };
         let is_recurring = rule.once().is_none();
         // A pause is not an outage: nothing is made up for it.
-        if shown == Type::TriggerResumed && rule.periodic_slots(trigger.start).is_some() {
+        if shown == Type::TriggerResumed && rule.is_periodic() {
             self.skip_overdue_slots(job, index, Reason::Paused);
         }
         let changed = Trigger { pause, ..self.trigger(job, index).1.clone() };
@@ -114,12 +117,25 @@ impl Engine {
     }
 
     fn skip_unstarted_runs(&mut self, job: JobId, index: usize) {
-        let job = &self.state.jobs[job];
-        let runs = self.runs_of_trigger(job.id, &job.name, &job.triggers[index].name);
-        let unstarted = runs.filter(|(_, run)| run.progress.is_none()).map(|(id, _)| id);
-        for run in unstarted.collect::<Vec<_>>() {
-            let error = "its trigger was paused before it started";
-            self.finish_waiting_run(run, Ending::new(State::Skipped, error));
+        let runs = self.runs_of_trigger(job, &self.state.jobs[job].triggers[index].name);
+        let unstarted: Vec<_> =
+            runs.filter(|(_, run)| run.is_fresh_slot()).map(|(id, _)| id).collect();
+        for run in unstarted {
+            self.finish_waiting_run(
+                run,
+                Ending::new(State::Skipped, "its trigger was paused before it started"),
+            );
         }
     }
+}
+
+/// Whoever resumes something by name wants it to fire, whatever paused it.
+fn by_name(old: &Pause, pause: &Option<Name>) -> Pause {
+    let by_group = old.by_group.clone().filter(|_| pause.is_some());
+    Pause { by_name: keep_note(old.by_name.as_ref(), pause.clone()), by_group }
+}
+
+/// Pausing again with no note does not wipe the one that is there.
+pub(super) fn keep_note(old: Option<&Name>, new: Option<Name>) -> Option<Name> {
+    new.map(|note| old.filter(|_| note.is_empty()).cloned().unwrap_or(note))
 }

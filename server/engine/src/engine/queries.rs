@@ -1,13 +1,16 @@
 //! Reading the live state.
 
+use std::collections::BTreeSet;
+
 use belfry_proto::limits;
 use prost::Message;
 
-use super::Engine;
+use super::{Engine, offers::waiting_shards, queues};
 use crate::{
-    Invalid, JobId, Name, Refusal, RunId,
+    Invalid, JobId, JobQuery, Micros, Name, Refusal, RunId, RunQuery, WorkerId,
     api::{self, run::State, wait_reason::Kind as WaitReason},
-    record::{Job, Run},
+    ids::Part,
+    record::{Blobs, Job, Run},
     time::{api_duration, api_time, micros},
     validate, view,
 };
@@ -28,7 +31,7 @@ pub struct Page<Item, Key> {
 
 impl<Item, Key> Page<Item, Key> {
     /// Takes what `select` makes of the records, each with its size, until the page is full.
-    fn fill<Record>(
+    pub(super) fn fill<Record>(
         records: impl Iterator<Item = (Key, Record)>,
         limit: usize,
         select: impl Fn(&Key, Record) -> Option<(Item, usize)>,
@@ -51,63 +54,13 @@ impl<Item, Key> Page<Item, Key> {
     }
 }
 
-/// Which jobs to list.
-#[derive(Clone, Debug, Default)]
-pub struct JobQuery {
-    group: Name,
-    failing: bool,
-    paused: bool,
-    late: bool,
-}
-
-impl JobQuery {
-    /// Checks a request's filters.
-    pub fn new(request: &api::ListJobsRequest) -> Result<Self, Invalid> {
-        let api::ListJobsRequest { ref group, failing, paused, late, .. } = *request;
-        let group =
-            if group.is_empty() { Name::default() } else { validate::path("group", group)? };
-        Ok(Self { group, failing, paused, late })
-    }
-}
-
-/// Which runs to list.
-#[derive(Clone, Debug, Default)]
-pub struct RunQuery {
-    /// Only this job's.
-    pub job: Option<Name>,
-    /// Only those in this state.
-    pub state: Option<State>,
-}
-
-impl RunQuery {
-    /// Checks a request's filters.
-    pub fn new(request: &api::ListRunsRequest) -> Result<Self, Invalid> {
-        let job = validate::name_or("job", &request.job, "")?;
-        let state = validate::known("state", request.state)?;
-        Ok(Self {
-            job: Some(job).filter(|job| !job.is_empty()),
-            state: Some(state).filter(|&state| state != State::Unspecified),
-        })
-    }
-
-    /// Whether an unfinished run can match.
-    pub fn wants_live(&self) -> bool {
-        matches!(self.state, None | Some(State::Waiting | State::Running))
-    }
-
-    /// Whether a finished run can match.
-    pub fn wants_finished(&self) -> bool {
-        self.state.is_none() || !self.wants_live()
-    }
-}
-
-/// An unfinished run.
+/// A run as the API shows it.
 #[derive(Debug)]
-pub struct LiveRun {
+pub struct ShownRun {
     /// With its payload, unless that is stored.
     pub run: api::Run,
-    /// Whether the payload is stored under the run's id, for the caller to fill in.
-    pub has_stored_payload: bool,
+    /// What is stored for it, for the caller to read.
+    pub blobs: Blobs,
 }
 
 impl Engine {
@@ -138,9 +91,9 @@ impl Engine {
 
     fn job_matches(&self, job: &Job, query: &JobQuery) -> bool {
         let has_pause =
-            || job.paused || job.triggers.iter().any(|trigger| trigger.pause.is_paused());
+            || job.pause.is_some() || job.triggers.iter().any(|trigger| trigger.pause.is_paused());
         let late_before = self.now.wall - micros(limits::MISFIRE_THRESHOLD);
-        let is_late = |run: &Run| run.running().is_none() && run.scheduled < late_before;
+        let is_late = |run: &Run| !run.has_begun() && run.scheduled < late_before;
         let mut runs = self.turns.get(&job.name).into_iter().flat_map(|turn| &turn.runs);
         (!query.failing || job.consecutive_failures > 0)
             && (!query.paused || has_pause())
@@ -149,13 +102,15 @@ impl Engine {
 
     fn status(&self, job: &Job) -> api::JobStatus {
         let triggers = job.triggers.iter().zip(&self.rules[job.id].triggers);
-        let triggers: Vec<_> =
-            triggers.map(|(trigger, rule)| view::trigger(trigger, rule)).collect();
+        let triggers = triggers.map(|(trigger, rule)| {
+            view::trigger(trigger, rule, self.is_parked(job, rule, trigger))
+        });
+        let triggers: Vec<_> = triggers.collect();
         api::JobStatus {
             data: None,
             revision: job.revision,
             paused: match triggers.as_slice() {
-                [] => job.paused,
+                [] => job.pause.is_some() || self.group_pause(&job.name).is_some(),
                 triggers => triggers.iter().all(|trigger| trigger.paused),
             },
             triggers,
@@ -167,20 +122,21 @@ impl Engine {
                 end_time: Some(api_time(last.ended)),
             }),
             consecutive_failures: job.consecutive_failures,
+            pause_note: job.pause.as_ref().map(String::from).unwrap_or_default(),
         }
     }
 
+    /// Answers `ExplainJob`, less what [`explain_runs`](crate::explain_runs) adds.
+    pub fn explain_job(&self, name: &str) -> Result<api::ExplainJobResponse, Refusal> {
+        let job = &self.state.jobs[self.find_job("name", name)?.id];
+        Ok(view::explain_job(job, &self.rules[job.id], self.status(job)))
+    }
+
     /// A run, unless it has finished.
-    pub fn get_run(&self, id: RunId) -> Option<LiveRun> {
+    pub fn get_run(&self, id: RunId) -> Option<ShownRun> {
         let run = self.state.runs.get(id)?;
-        let payload = run.payload.as_deref();
-        Some(LiveRun {
-            run: api::Run {
-                payload: payload.and_then(|own| own.inline.clone()),
-                ..self.live_run(id, run)
-            },
-            has_stored_payload: payload.is_some_and(|own| own.stored_bytes > 0),
-        })
+        let payload = run.payload.as_ref().and_then(|own| own.inline.clone());
+        Some(ShownRun { run: api::Run { payload, ..self.live_run(id, run) }, blobs: run.blobs() })
     }
 
     /// The matching unfinished runs with ids below `before`, highest first.
@@ -190,13 +146,24 @@ impl Engine {
         before: RunId,
         limit: usize,
     ) -> Page<(RunId, api::Run), RunId> {
+        self.select_runs(query, before, limit, |id, run| {
+            let run = self.live_run(id, run);
+            let size = run.encoded_len();
+            ((id, run), size)
+        })
+    }
+
+    pub(super) fn select_runs<Item>(
+        &self,
+        query: &RunQuery,
+        before: RunId,
+        limit: usize,
+        item: impl Fn(RunId, &Run) -> (Item, usize),
+    ) -> Page<Item, RunId> {
         let select = |&id: &RunId, run: &Run| {
-            let state = if run.running().is_some() { State::Running } else { State::Waiting };
-            query.state.is_none_or(|wanted| wanted == state).then(|| {
-                let run = self.live_run(id, run);
-                let size = run.encoded_len();
-                ((id, run), size)
-            })
+            query
+                .matches(&run.origin.job, &run.origin.route, run.scheduled, run.state())
+                .then(|| item(id, run))
         };
         match &query.job {
             None => Page::fill(self.state.runs.before(before).rev(), limit, select),
@@ -211,33 +178,47 @@ impl Engine {
     fn live_run(&self, id: RunId, run: &Run) -> api::Run {
         let attempts =
             run.past_attempts().iter().chain(run.running().map(|running| &running.attempt));
-        let mut shown = view::run(self.ids(), id, &run.origin, self.route(run), attempts);
-        shown.scheduled_time = Some(api_time(run.scheduled));
-        shown.create_time = Some(api_time(run.created));
-        let Some(running) = run.running() else {
-            shown.set_state(State::Waiting);
-            shown.set_wait_reason(self.wait_reason(id, run));
-            return shown;
-        };
-        shown.set_state(State::Running);
-        shown.stopping = running.stop.map(|stop| api::Stopping {
-            reason: stop.reason,
-            request_time: Some(api_time(stop.requested)),
-            overdue: self.now.wall - stop.requested
-                > self.state.workers[&running.attempt.worker].lease,
+        let mut shown = view::run(self.ids(), id, &run.origin, attempts);
+        shown.set_state(run.state());
+        (shown.scheduled_time, shown.create_time) =
+            (Some(api_time(run.scheduled)), Some(api_time(run.created)));
+        shown.shards = run.split_into().unwrap_or(0);
+        shown.shards_ended = run.progress.as_ref().map_or(0, |progress| progress.ended);
+        shown.stopping = run.running().find_map(|running| {
+            let (stop, lease) = (running.stop?, self.state.workers[&running.attempt.worker].lease);
+            let overdue = self.now.wall - stop.requested > lease;
+            Some(api::Stopping {
+                reason: stop.reason,
+                request_time: Some(api_time(stop.requested)),
+                overdue,
+            })
         });
+        let soonest =
+            waiting_shards(run).map(|shard| self.entry(Part { run: id, shard }, run)).min();
+        if let Some((due, part)) = soonest.filter(|_| run.state() == State::Waiting) {
+            shown.set_wait_reason(self.wait_reason(run, part, due));
+            let is_delayed =
+                matches!(shown.wait_reason(), WaitReason::Backoff | WaitReason::Snoozed);
+            shown.next_attempt_time = is_delayed.then(|| api_time(due));
+        }
         shown
     }
 
-    fn wait_reason(&self, id: RunId, run: &Run) -> WaitReason {
-        if run.scheduled > self.now.wall {
-            WaitReason::NotDue
-        } else if self.is_blocked(id, run) {
-            WaitReason::Overlap
-        } else if self.dispatcher.has_worker(self.route(run)) {
-            WaitReason::NoFreeSlot
-        } else {
-            WaitReason::NoWorker
+    fn wait_reason(&self, run: &Run, part: Part, due: Micros) -> WaitReason {
+        let (route, now) = (&run.origin.route, self.now.wall);
+        let limited = self.state.queues.get(&route.queue);
+        let of_queue = limited
+            .and_then(|limited| queues::obstacle(limited, self.queue_loads.get(&route.queue), now));
+        match run.shards().get(part.shard as usize).map(|shard| shard.standing) {
+            Some(standing) if due > now && standing.snoozed => WaitReason::Snoozed,
+            Some(standing) if due > now && standing.not_before.is_some() => WaitReason::Backoff,
+            _ if due > now => WaitReason::NotDue,
+            _ if self.is_blocked(part.run, run) => WaitReason::Overlap,
+            _ if self.namespace_pause().is_some() => WaitReason::NamespacePaused,
+            _ if let Some((reason, _)) = of_queue => reason,
+            _ if self.is_key_full(run) => WaitReason::ConcurrencyKey,
+            _ if self.dispatcher.has_worker(route) => WaitReason::NoFreeSlot,
+            _ => WaitReason::NoWorker,
         }
     }
 
@@ -250,28 +231,34 @@ impl Engine {
             "" => 0,
             token => self.ids().parse_worker(token).ok_or_else(Invalid::page_token)?,
         };
-        let workers = self.leases.range(after.saturating_add(1)..).map(|(id, lease)| (*id, lease));
-        let page = Page::fill(workers, validate::page_size(request.page_size)?, |id, lease| {
-            let (record, link) = (&self.state.workers[id], lease.link.as_ref());
-            let names = |names: Option<&std::collections::BTreeSet<Name>>| {
-                names.into_iter().flatten().take(MAX_SHOWN_NAMES).map(String::from).collect()
-            };
-            let worker = api::Worker {
-                id: self.ids().worker(*id),
-                name: (&record.name).into(),
-                connected: link.is_some(),
-                draining: link.is_some_and(|link| link.draining),
-                handlers: names(link.map(|link| &link.skills.handlers)),
-                queues: names(link.map(|link| &link.skills.queues)),
-                slots: link.map_or(0, |link| link.slots),
-                running: lease.held.len() as u32,
-                lease: Some(api_duration(record.lease)),
-                last_contact_time: lease.last_contact.map(api_time),
-            };
+        let workers = self.leases.range(after.saturating_add(1)..).map(|(id, _)| (*id, ()));
+        let page = Page::fill(workers, validate::page_size(request.page_size)?, |&id, ()| {
+            let worker = self.worker(id);
             let size = worker.encoded_len();
             Some((worker, size))
         });
         let next_page_token = page.resume.map(|id| self.ids().worker(id)).unwrap_or_default();
         Ok(api::ListWorkersResponse { workers: page.items, next_page_token })
+    }
+
+    pub(super) fn worker(&self, id: WorkerId) -> api::Worker {
+        let (record, lease) = (&self.state.workers[&id], &self.leases[&id]);
+        let link = lease.link.as_ref();
+        let names = |names: Option<&BTreeSet<Name>>| {
+            names.into_iter().flatten().take(MAX_SHOWN_NAMES).map(String::from).collect()
+        };
+        api::Worker {
+            id: self.ids().worker(id),
+            name: (&record.name).into(),
+            connected: link.is_some(),
+            draining: record.drained || link.is_some_and(|link| link.draining),
+            handlers: names(link.map(|link| &link.skills.handlers)),
+            queues: names(link.map(|link| &link.skills.queues)),
+            slots: link.map_or(0, |link| link.slots),
+            running: lease.held.len() as u32,
+            lease: Some(api_duration(record.lease)),
+            last_contact_time: lease.last_contact.map(api_time),
+            labels: link.map(|link| link.skills.labels.pairs.clone()).unwrap_or_default(),
+        }
     }
 }

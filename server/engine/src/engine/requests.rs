@@ -5,31 +5,70 @@ use std::time::Duration;
 use belfry_proto::limits;
 
 use super::{Engine, MAX_PER_TICK};
-use crate::{RequestId, event::Change, record::Request, time::micros};
+use crate::{
+    Refusal, RequestId,
+    event::Change,
+    record::{Answer, Request},
+    time::micros,
+};
 
 /// Expired ids are left this long, so that one event forgets many.
 const FORGETTING_SLACK: Duration = Duration::from_secs(1);
 
 impl Engine {
-    /// What an earlier call with this id did, if there was one.
-    pub(super) fn earlier(&self, request: Option<RequestId>) -> Option<Request> {
-        self.state.request(request?).copied()
+    /// Makes a call, unless it is a repeat. One that changes nothing is not worth remembering.
+    pub(super) fn once<T>(
+        &mut self,
+        request: Option<RequestId>,
+        call: impl FnOnce(&mut Self) -> Result<T, Refusal>,
+    ) -> Result<Option<T>, Refusal> {
+        if self.is_repeat(request) {
+            return Ok(None);
+        }
+        let events_before = self.pending_events();
+        let result = call(self)?;
+        if self.pending_events() > events_before {
+            self.remember(request, Answer::default());
+        }
+        Ok(Some(result))
     }
 
-    /// Records that a call has taken effect, having made the last `runs` runs.
-    pub(super) fn remember(&mut self, request: Option<RequestId>, runs: usize) {
+    /// Makes a call that answers with runs or, if it is a repeat, gives the first answer.
+    pub(super) fn answer_once(
+        &mut self,
+        request: Option<RequestId>,
+        call: impl FnOnce(&mut Self) -> Result<Answer, Refusal>,
+    ) -> Result<Answer, Refusal> {
+        if let Some(earlier) = request.and_then(|id| self.state.request(id)) {
+            return Ok(earlier.answer.clone());
+        }
+        let answer = call(self)?;
+        self.remember(request, answer.clone());
+        Ok(answer)
+    }
+
+    /// Whether a call with this id has already taken effect.
+    pub fn is_repeat(&self, request: Option<RequestId>) -> bool {
+        request.is_some_and(|id| self.state.request(id).is_some())
+    }
+
+    fn remember(&mut self, request: Option<RequestId>, answer: Answer) {
         if let Some(id) = request {
-            let first_run = self.state.counters.run + 1 - runs as u64;
-            let request = Request { id, time: self.now.wall, first_run, runs: runs as u32 };
-            self.emit(Change::RequestRemembered(request));
+            self.emit(Change::RequestRemembered(Request { id, time: self.now.wall, answer }));
         }
     }
 
     pub(super) fn forget_old_requests(&mut self) {
-        let cutoff = self.now.wall - micros(limits::REQUEST_ID_LIFETIME);
-        let oldest = self.state.requests().next();
-        if oldest.is_some_and(|oldest| oldest.time < cutoff - micros(FORGETTING_SLACK)) {
-            let expired = self.state.requests().take_while(|request| request.time < cutoff);
+        let lifetime = micros(limits::REQUEST_ID_LIFETIME);
+        // An id from the future, after a step back, must not hold up all those behind it.
+        let is_older = |request: &Request, age| (self.now.wall - request.time).abs() > age;
+        let oldest = self
+            .state
+            .requests()
+            .next()
+            .filter(|_| self.now.steady >= self.steps.keep_requests_until);
+        if oldest.is_some_and(|oldest| is_older(oldest, lifetime + micros(FORGETTING_SLACK))) {
+            let expired = self.state.requests().take_while(|request| is_older(request, lifetime));
             let count = expired.take(4 * MAX_PER_TICK).count();
             self.emit(Change::RequestsForgotten(count as u32));
         }

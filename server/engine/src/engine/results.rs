@@ -1,17 +1,22 @@
 //! What a worker's result does.
 
-use super::{Engine, attempts::Loss, runs::Ending};
+use super::{
+    Engine,
+    endings::{Sequel, Verdict},
+};
 use crate::{
-    AttemptId, Invalid, RunId, Unless, WorkerId,
+    AttemptId, Invalid, Unless, WorkerId,
     api::{self, attempt::Outcome, attempt_result::Outcome as Reported, run::State},
+    ids::Part,
     record,
-    worker_input::{self, Report},
+    request::{self, Report},
+    view::with_detail,
 };
 
 /// What an attempt is to the worker that names it.
 pub(super) enum Claim {
-    /// It holds the attempt, of this run.
-    Holds(RunId),
+    /// It holds the attempt, at this part.
+    Holds(Part),
     /// Its result has been accepted.
     Reported,
     /// It has lost the attempt, or never had it; unless history says that it reported this one.
@@ -21,31 +26,42 @@ pub(super) enum Claim {
 impl Engine {
     pub(super) fn claim(&self, worker: WorkerId, attempt: &str) -> Claim {
         let Some(id) = self.ids().parse_attempt(attempt) else { return Claim::Lost(None) };
-        let Some(run) = self.state.runs.get(id.run) else {
-            let is_own = id.worker == worker && id.run <= self.state.counters.run;
-            return if is_own { Claim::Reported } else { Claim::Lost(Some(id)) };
+        let run = self.state.runs.get(id.run);
+        if let Some(running) =
+            run.and_then(|run| run.running().find(|running| running.attempt.id(id.run) == id))
+        {
+            return if id.worker == worker {
+                Claim::Holds(running.attempt.part(id.run))
+            } else {
+                Claim::Lost(None)
+            };
+        }
+        let was_made = match run {
+            Some(run) => {
+                run.progress.as_ref().is_some_and(|progress| id.serial <= progress.attempts)
+            }
+            None => id.run <= self.state.counters.run,
         };
-        let is_running = run.running().is_some_and(|running| running.attempt.id(id.run) == id);
-        if is_running && id.worker == worker {
-            Claim::Holds(id.run)
-        } else if record::was_reported(run.past_attempts(), id) {
-            Claim::Reported
-        } else {
-            Claim::Lost(None)
+        let only_results_end_it =
+            was_made && id.worker == worker && !self.state.workers[&worker].has_lost;
+        match run.and_then(|run| record::was_reported(run.past_attempts(), id)) {
+            Some(true) => Claim::Reported,
+            None if only_results_end_it => Claim::Reported,
+            _ => Claim::Lost(run.is_none().then_some(id)),
         }
     }
 
     pub(super) fn take_result(
         &mut self,
         worker: WorkerId,
-        result: worker_input::Reported,
+        result: request::Reported,
         is_draining: bool,
     ) -> Unless<api::Ack> {
-        let worker_input::Reported { attempt, report } = result;
+        let request::Reported { attempt, report } = result;
         let (accepted, note, reported) = match (self.claim(worker, &attempt), report) {
-            (Claim::Holds(run), Ok(report)) => {
-                let note = self.unused_fields(run, &report).unwrap_or_default();
-                self.end_attempt(run, report, is_draining);
+            (Claim::Holds(part), Ok(report)) => {
+                let note = self.unused_field(part, &report).unwrap_or_default();
+                self.follow_report(part, report, is_draining);
                 (true, note.to_owned(), None)
             }
             (Claim::Reported, Ok(_)) => (true, String::new(), None),
@@ -53,10 +69,13 @@ impl Engine {
                 (false, "the worker has lost this attempt, or never had it".to_owned(), reported)
             }
             (claim, Err(fault)) => {
-                if let Claim::Holds(run) = claim {
-                    let error = refusal(&fault);
-                    let report = Report { outcome: Reported::Failed, error, ..Report::default() };
-                    self.end_attempt(run, report, is_draining);
+                if let Claim::Holds(part) = claim {
+                    let report = Report {
+                        outcome: Reported::Failed,
+                        error: refusal(&fault),
+                        ..Report::default()
+                    };
+                    self.follow_report(part, report, is_draining);
                 }
                 (false, refusal(&fault), None)
             }
@@ -64,73 +83,94 @@ impl Engine {
         Unless { part: api::Ack { attempt, accepted, note }, reported }
     }
 
-    fn end_attempt(&mut self, id: RunId, report: Report, is_draining: bool) {
-        let Report { outcome, output, error, data, next_delay } = report;
-        let stopped = self.ending_of_stopped(id);
-        let (outcome, ending) = match (outcome, stopped) {
+    fn follow_report(&mut self, part: Part, report: Report, is_draining: bool) {
+        let Report { outcome: reported, output, error, data, next_delay, no_retry, snooze } =
+            report;
+        let run = &self.state.runs[part.run];
+        let is_cancelled = run.cancel().is_some();
+        // First, so that a fixed delay does not also start its usual one.
+        if let Some((delay, (job, index))) =
+            next_delay.filter(|_| steers(reported)).zip(self.trigger_of(&run.origin))
+        {
+            self.delay_trigger(job, index, delay);
+        }
+        let failure = if no_retry && reported == Reported::Failed {
+            Sequel::End(State::Failed)
+        } else {
+            Sequel::Retry
+        };
+        let verdict = match (reported, self.timeout_error(part)) {
             (Reported::Abandoned, _) => {
-                let loss = if is_draining { Loss::AbandonedWhileDraining } else { Loss::Abandoned };
-                return self.lose_attempt(id, loss, with_detail("the worker gave it up", &error));
+                // A deploy is no fault of the run's, so it uses up none of the run's retries.
+                return self.lose_attempt(
+                    part,
+                    Outcome::Abandoned,
+                    !is_draining,
+                    with_detail("the worker gave it up", &error),
+                );
             }
-            (_, Some(timed_out @ Ending { state: State::Failed, .. })) => (
-                Outcome::TimedOut,
-                Ending::new(State::Failed, with_detail(&timed_out.error, &error)),
+            (_, Some(timed_out)) => {
+                Verdict::new(Outcome::TimedOut, failure, with_detail(&timed_out, &error))
+            }
+            (Reported::Succeeded, None) => Verdict {
+                data,
+                ..Verdict::new(Outcome::Succeeded, Sequel::End(State::Succeeded), error)
+            },
+            (_, None) if is_cancelled => {
+                Verdict::new(Outcome::Cancelled, Sequel::End(State::Cancelled), error)
+            }
+            (Reported::Cancelled, None) => Verdict::new(
+                Outcome::Cancelled,
+                Sequel::End(State::Cancelled),
+                with_detail("the worker cancelled it", &error),
             ),
-            // A cancel that came too late does not undo the work, and history must say so.
-            (Reported::Succeeded, _) => {
-                (Outcome::Succeeded, Ending { data, ..Ending::new(State::Succeeded, error) })
-            }
-            (_, Some(cancelled)) => {
-                let error = with_detail(&cancelled.error, &error);
-                (Outcome::Cancelled, Ending::new(State::Cancelled, error))
-            }
-            (Reported::Cancelled, None) => {
-                let error = with_detail("the worker cancelled it", &error);
-                (Outcome::Cancelled, Ending::new(State::Cancelled, error))
+            (Reported::Snoozed, None) => {
+                Verdict::new(Outcome::Snoozed, Sequel::Snooze(snooze.unwrap_or(0)), error)
             }
             (Reported::Failed | Reported::Unspecified, None) => {
-                (Outcome::Failed, Ending::new(State::Failed, error))
+                Verdict::new(Outcome::Failed, failure, error)
             }
         };
-        let attempt = Some(self.release_attempt(id, outcome));
-        let next_delay = next_delay.filter(|_| report_steers(report.outcome));
-        self.finish_run(id, Ending { attempt, output, next_delay, ..ending });
+        self.end_attempt(part, Verdict { output, ..verdict });
     }
 
     /// Says which field of a result will have no effect, so that none is ignored in silence.
-    fn unused_fields(&self, id: RunId, report: &Report) -> Option<&'static str> {
-        let origin = &self.state.runs[id].origin;
-        if report.data.is_some() {
-            let timed_out =
-                self.ending_of_stopped(id).is_some_and(|end| end.state == State::Failed);
-            if report.outcome != Reported::Succeeded || timed_out {
-                return Some("data was not stored: the attempt did not succeed");
-            }
-            if self.state.jobs.get(origin.job_id).is_none() {
-                return Some("data was not stored: the run has no job");
-            }
-        }
-        if report.next_delay.is_some() {
-            if !report_steers(report.outcome) {
-                return Some("next_delay had no effect: it needs the outcome SUCCEEDED or FAILED");
-            }
-            if self.trigger_of(origin).is_none() {
-                return Some("next_delay had no effect: there is no one trigger for it to move");
-            }
-        }
-        (report.output.is_some() && report.outcome == Reported::Abandoned)
-            .then_some("output was not stored: the attempt was abandoned")
+    fn unused_field(&self, part: Part, report: &Report) -> Option<&'static str> {
+        let run = &self.state.runs[part.run];
+        let Report { outcome, output, data, next_delay, no_retry, snooze, .. } = report;
+        Some(
+            if data.is_some()
+                && (*outcome != Reported::Succeeded || self.timeout_error(part).is_some())
+            {
+                "data was not stored: the attempt did not succeed"
+            } else if data.is_some() && self.state.jobs.get(run.origin.job_id).is_none() {
+                "data was not stored: the run has no job"
+            } else if data.is_some() && run.split_into().is_some() {
+                "data was not stored: shards cannot write it"
+            } else if next_delay.is_some() && !steers(*outcome) {
+                "next_delay had no effect: it needs the outcome SUCCEEDED or FAILED"
+            } else if next_delay.is_some() && self.trigger_of(&run.origin).is_none() {
+                "next_delay had no effect: there is no one trigger for it to move"
+            } else if output.is_some() && matches!(outcome, Reported::Abandoned | Reported::Snoozed)
+            {
+                "output was not stored: the attempt was abandoned or snoozed"
+            } else if output.is_some() && part.shard > 0 {
+                "output was not stored: only shard 0's is"
+            } else if *no_retry && *outcome != Reported::Failed {
+                "no_retry had no effect: it needs the outcome FAILED"
+            } else if snooze.is_some() && *outcome != Reported::Snoozed {
+                "snooze had no effect: it needs the outcome SNOOZED"
+            } else {
+                return None;
+            },
+        )
     }
 }
 
-fn report_steers(outcome: Reported) -> bool {
+fn steers(outcome: Reported) -> bool {
     matches!(outcome, Reported::Succeeded | Reported::Failed)
 }
 
 fn refusal(fault: &Invalid) -> String {
     format!("the worker's result was refused: {fault}")
-}
-
-fn with_detail(cause: &str, detail: &str) -> String {
-    if detail.is_empty() { cause.to_owned() } else { format!("{cause}: {detail}") }
 }

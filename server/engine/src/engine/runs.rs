@@ -1,13 +1,15 @@
 //! Making, cancelling and finishing runs.
 
-use std::ops::Range;
+use std::collections::BTreeMap;
 
 use super::Engine;
 use crate::{
-    Invalid, JobId, Micros, Refusal, RequestId, RunId, Shared, Submission, Trace,
-    api::{self, run::State, stop_reason::Kind as StopReason},
-    event::{Change, RunCreated, RunFinished},
-    record::{Attempt, FinishedRun, Origin, Run, RunPayload},
+    Chunk, Invalid, JobId, Micros, Name, OwnPayload, Refusal, RequestId, RunId, Shared, Submission,
+    Trace,
+    api::{self, cause, run::State, stop_reason::Kind as StopReason},
+    event::{Change, RunCancelling, RunFinished, WholeRun},
+    record::{Answer, Attempt, Duplicates, FinishedRun, Origin, Run, RunPayload},
+    request::Keeping,
     view,
 };
 
@@ -16,11 +18,10 @@ use crate::{
 pub(super) struct Ending {
     pub state: State,
     pub error: String,
-    /// The attempt that ends with it, if one was running.
+    /// The attempt that ends with it, if that has no event of its own.
     pub attempt: Option<Attempt>,
-    pub output: Option<api::Payload>,
+    pub output: Option<Shared<api::Payload>>,
     pub data: Option<api::Payload>,
-    pub next_delay: Option<Micros>,
 }
 
 impl Ending {
@@ -30,96 +31,175 @@ impl Ending {
 }
 
 impl Engine {
-    /// Makes the runs of an `Enqueue`, and returns their ids.
-    pub fn enqueue(&mut self, submission: Submission) -> Result<Range<RunId>, Refusal> {
+    /// Makes the runs of an `Enqueue`.
+    pub fn enqueue(&mut self, submission: Submission) -> Result<Answer, Refusal> {
         let count = submission.runs.len();
-        if let Some(earlier) = self.earlier(submission.request) {
-            if earlier.runs as usize != count {
-                let message = format!(
-                    "was already used for a call with {} runs, and this has {count}",
-                    earlier.runs
-                );
-                return Err(Invalid::new("request_id", message).into());
+        let answer = self.answer_once(submission.request, |engine| {
+            engine.check_room()?;
+            let (answer, mut duplicates) =
+                (Answer::of(engine.state.counters.run + 1, count), BTreeMap::new());
+            for (place, run) in (0..).zip(submission.runs) {
+                match run.origin.unique_key.as_ref().and_then(|key| engine.unique_keys.get(key)) {
+                    Some(&existing) => drop(duplicates.insert(place, existing)),
+                    None => drop(engine.create_run(
+                        run.origin,
+                        run.scheduled.unwrap_or(engine.now.wall),
+                        run.payload,
+                    )),
+                }
             }
-            return Ok(earlier.first_run..earlier.first_run + count as u64);
+            Ok(Answer {
+                duplicates: (!duplicates.is_empty())
+                    .then(|| Box::new(Duplicates { runs: duplicates })),
+                ..answer
+            })
+        })?;
+        if answer.count as usize != count {
+            let message = format!(
+                "was already used for a call with {} runs, and this has {count}",
+                answer.count
+            );
+            return Err(Invalid::new("request_id", message).into());
         }
-        self.check_room()?;
-        let first = self.state.counters.run + 1;
-        for run in submission.runs {
-            let id =
-                self.create_run(run.origin, run.scheduled.unwrap_or(self.now.wall), run.payload);
-            self.output.payloads.extend(run.stored_payload.map(|payload| (id, payload)));
-        }
-        self.remember(submission.request, count);
-        Ok(first..first + count as u64)
+        Ok(answer)
     }
 
     /// Makes a run of a job, outside its schedule.
     pub fn run_job(
         &mut self,
         name: &str,
+        payload: Option<OwnPayload>,
         trace: Option<Trace>,
         request: Option<RequestId>,
     ) -> Result<RunId, Refusal> {
-        if let Some(earlier) = self.earlier(request) {
-            return Ok(earlier.first_run);
-        }
-        let job = self.find_job("name", name)?;
-        let rules = &self.rules[job.id];
-        if self.waiting_runs(&job.name) >= rules.max_waiting {
-            let most = rules.max_waiting;
-            let message =
-                format!("job {name:?} already has its max_waiting of {most} runs waiting");
-            return Err(Refusal::Full(message));
-        }
-        self.check_room()?;
-        let (route, trace) = (rules.route.clone(), trace.map(Shared::new));
-        let origin = Origin { job_id: job.id, job: job.name, route, trace, ..Origin::default() };
-        let id = self.create_run(Shared::new(origin), self.now.wall, None);
-        self.remember(request, 1);
+        let answer = self.answer_once(request, |engine| {
+            let job = engine.find_job("name", name)?.id;
+            engine.check_room()?;
+            let origin = Origin {
+                trace: trace.map(Shared::new),
+                ..engine.origin_of(job, cause::Kind::Request)
+            };
+            engine.request_runs(job, vec![(Shared::new(origin), engine.now.wall, payload)])
+        })?;
         // So that the answer does not show it waiting for a slot that is free.
         self.dispatch();
-        Ok(id)
+        Ok(answer.first_run)
+    }
+
+    pub(super) fn origin_of(&self, job: JobId, cause: cause::Kind) -> Origin {
+        let (name, route) = (self.state.jobs[job].name.clone(), self.rules[job].route.clone());
+        Origin { job_id: job, job: name, route, cause: cause.into(), ..Origin::default() }
+    }
+
+    /// Makes runs that someone asked for. The overlap policy takes them as one.
+    pub(super) fn request_runs(
+        &mut self,
+        job: JobId,
+        runs: Vec<(Shared<Origin>, Micros, Option<OwnPayload>)>,
+    ) -> Result<Answer, Refusal> {
+        let are_skipped = self.skips_new_runs(job);
+        if !are_skipped {
+            self.check_room_for(job, runs.len())?;
+            self.make_way(job);
+        }
+        let answer = Answer::of(self.state.counters.run + 1, runs.len());
+        for (origin, scheduled, payload) in runs {
+            let id = self.create_run(origin, scheduled, payload);
+            if are_skipped {
+                self.finish_waiting_run(
+                    id,
+                    Ending::new(
+                        State::Skipped,
+                        "its job had an unfinished run, and overlap is SKIP",
+                    ),
+                );
+            }
+        }
+        Ok(answer)
+    }
+
+    pub(super) fn check_room_for(&self, job: JobId, runs: usize) -> Result<(), Refusal> {
+        let (name, most) = (&self.state.jobs[job].name, self.rules[job].max_waiting);
+        self.has_room_for(job, runs).then_some(()).ok_or_else(|| {
+            let waiting = self.waiting_runs(name);
+            Refusal::Full(format!("job {name:?} has {waiting} runs waiting, and {runs} more would pass its max_waiting of {most}"))
+        })
     }
 
     pub(super) fn create_run(
         &mut self,
         origin: Shared<Origin>,
         scheduled: Micros,
-        payload: Option<Shared<RunPayload>>,
+        payload: Option<OwnPayload>,
     ) -> RunId {
         let id = self.state.counters.run + 1;
-        let run = Run { origin, scheduled, created: self.now.wall, payload, progress: None };
-        self.join_turn(id, &run);
-        self.offer(id, &run);
-        self.emit(Change::RunCreated(RunCreated { id, run }));
+        let run = Run {
+            origin,
+            scheduled,
+            created: self.now.wall,
+            payload: self.keep(payload),
+            progress: None,
+        };
+        self.admit(id, run, Change::RunCreated);
         id
     }
 
-    /// Cancels a run, unless it has finished.
-    pub fn cancel_run(&mut self, id: RunId) {
-        if self.state.runs.get(id).is_some() {
-            self.cancel(id, StopReason::Cancelled);
+    pub(super) fn admit(&mut self, id: RunId, run: Run, change: fn(WholeRun) -> Change) {
+        self.emit(change(WholeRun { id, run: run.clone() }));
+        self.index_run(id, &run);
+        self.offer_run(id, &run);
+        self.pass_turn(&run.origin.job);
+    }
+
+    pub(super) fn index_run(&mut self, id: RunId, run: &Run) {
+        let Origin { job, route, unique_key, .. } = &*run.origin;
+        if !job.is_empty() {
+            self.turns.entry(job.clone()).or_default().runs.insert(id);
+        }
+        self.unique_keys.extend(unique_key.clone().map(|key| (key, id)));
+        self.change_queue_load(&route.queue, |load| load.unfinished += 1);
+    }
+
+    /// Stores a payload if it is large. The event that holds the result must come next.
+    pub(super) fn keep(&mut self, payload: Option<OwnPayload>) -> Option<Shared<RunPayload>> {
+        Some(match payload?.0 {
+            Keeping::Inline(inline) => inline,
+            Keeping::Stored(bytes) => {
+                let (blob, stored_bytes) = (self.state.counters.blob + 1, bytes.len() as u32);
+                self.output.chunks.push(Chunk { blob, number: 0, bytes });
+                Shared::new(RunPayload { inline: None, blob: Some(blob), stored_bytes })
+            }
+        })
+    }
+
+    pub(super) fn cancel_all(&mut self, job: &Name, reason: StopReason) {
+        // Newest first, so that the turn is not passed down the whole line.
+        for run in self.unfinished_runs(job).into_iter().rev() {
+            self.cancel(run, reason);
         }
     }
 
     pub(super) fn cancel(&mut self, id: RunId, reason: StopReason) {
-        if self.state.runs[id].running().is_some() {
-            self.stop_attempt(id, reason);
-        } else {
+        let run = &self.state.runs[id];
+        let running: Vec<_> = run.running().map(|running| running.attempt.part(id)).collect();
+        if running.is_empty() {
             self.finish_waiting_run(id, Ending::new(State::Cancelled, view::stop_cause(reason)));
+        } else if run.cancel().is_none() {
+            self.withdraw_run(id);
+            self.emit(Change::RunCancelling(RunCancelling { run: id, reason: reason.into() }));
+            running.into_iter().for_each(|part| self.stop_attempt(part, reason));
         }
     }
 
     pub(super) fn finish_waiting_run(&mut self, id: RunId, ending: Ending) {
-        self.withdraw(id);
+        self.withdraw_run(id);
         self.finish_run(id, ending);
     }
 
     /// Ends a run that neither the dispatcher nor a worker has any longer.
     pub(super) fn finish_run(&mut self, id: RunId, ending: Ending) {
         let run = &self.state.runs[id];
-        let origin = run.origin.clone();
+        let (origin, job) = (run.origin.clone(), self.state.jobs.get(run.origin.job_id));
         let finished = FinishedRun {
             id,
             origin: origin.clone(),
@@ -131,19 +211,34 @@ impl Engine {
             output: ending.output,
             error: ending.error,
             attempts: run.past_attempts().iter().cloned().chain(ending.attempt).collect(),
+            ordinal: job.map_or(0, |job| job.finished_runs + 1),
+            log: run.blobs().log,
+            shards: run.split_into().unwrap_or(0),
         };
-        let data = ending.data.map(Shared::new);
-        self.emit(Change::RunFinished(RunFinished { run: finished, data }));
+        let has_consequences = self.rules.get(origin.job_id).is_some_and(|job| job.rare.is_some());
+        let for_consequences = has_consequences.then(|| finished.clone());
+        self.emit(Change::RunFinished(RunFinished {
+            run: finished,
+            data: ending.data.map(Shared::new),
+        }));
+
+        self.change_queue_load(&origin.route.queue, |load| load.unfinished -= 1);
+        if let Some(key) = &origin.unique_key {
+            self.unique_keys.remove(key);
+        }
         if origin.job.is_empty() {
             return;
         }
         self.leave_turn(id, &origin.job);
-        if let Some((job, index)) = self.trigger_of(&origin) {
-            match ending.next_delay {
-                Some(delay) => self.delay_trigger(job, index, delay),
-                None => self.restart_fixed_delay(job, index),
-            }
+        if !self.postponed.is_empty()
+            && let Some(&job) = self.job_ids.get(&origin.job)
+        {
+            self.resume_postponed(job, job);
         }
+        if let Some((job, index)) = self.trigger_of(&origin) {
+            self.restart_fixed_delay(job, index);
+        }
+        for_consequences.inspect(|finished| self.follow_up(finished));
     }
 
     /// The trigger that a run's result steers: its own, or else its job's only one.

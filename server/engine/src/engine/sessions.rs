@@ -4,15 +4,18 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use belfry_proto::limits;
 
-use super::{Engine, results::Claim};
+use super::{Engine, leases::Departure, results::Claim};
 use crate::{
-    AttemptId, Closing, Micros, RunId, SessionId, Unless, WorkerId, WorkerInput,
+    AttemptId, Closing, JobId, Micros, Refusal, RequestId, SessionId, Unless, WorkerId,
+    WorkerInput,
     api::{self, stop_reason::Kind as StopReason},
-    dispatch::Skills,
+    dispatch::{Gate, Skills},
     event::Change,
+    ids::Part,
     record::Worker,
+    request::{Hello, Reported},
     time::api_duration,
-    worker_input::{Hello, Reported},
+    validate,
 };
 
 /// A worker's open stream.
@@ -30,6 +33,12 @@ pub(super) struct Link {
     strays: BTreeSet<String>,
 }
 
+impl Link {
+    pub fn has_answered(&self) -> bool {
+        self.pings > 1 || !self.awaits_pong
+    }
+}
+
 impl Engine {
     /// Takes a message from a worker. One for a stream that the engine has ended is dropped.
     pub fn worker_message(&mut self, session: SessionId, input: WorkerInput) {
@@ -42,8 +51,11 @@ impl Engine {
         }
         if input.drain {
             self.link(worker).draining = true;
-            self.dispatcher.remove_worker(worker);
+            self.reconsider(worker);
             self.output.to(session).draining = true;
+        }
+        for update in input.updates {
+            self.take_update(worker, update);
         }
         if !input.results.is_empty() {
             self.results(session, worker, input.results);
@@ -62,7 +74,7 @@ impl Engine {
         let Some(&worker) = self.sessions.get(&session) else { return };
         self.unlink(worker, Some(Closing::Finished));
         if self.leases[&worker].held.is_empty() {
-            self.end_lease(worker, "it closed its stream");
+            self.end_lease(worker, Departure::Closed);
         }
     }
 
@@ -74,12 +86,13 @@ impl Engine {
         }
         for dead in &hello.replaces {
             if let Some(dead) = self.find_worker(dead).filter(|&dead| Some(dead) != known) {
-                self.end_lease(dead, "a worker that knew it to be dead replaced it");
+                self.end_lease(dead, Departure::Replaced);
             }
         }
         let worker = known.unwrap_or_else(|| {
             let id = self.state.counters.worker + 1;
-            self.emit(Change::WorkerJoined(Worker { id, name: hello.name, lease: hello.lease }));
+            let worker = Worker { id, name: hello.name, lease: hello.lease, ..Worker::default() };
+            self.emit(Change::WorkerJoined(worker));
             self.grant_lease(id);
             id
         });
@@ -117,9 +130,7 @@ impl Engine {
         let mut listed = BTreeSet::new();
         for attempt in holding {
             match self.claim(worker, &attempt) {
-                Claim::Holds(run) => {
-                    listed.insert(run);
-                }
+                Claim::Holds(part) => drop(listed.insert(part)),
                 Claim::Reported => {}
                 Claim::Lost(reported) => {
                     self.link(worker).strays.insert(attempt.clone());
@@ -127,13 +138,60 @@ impl Engine {
                 }
             }
         }
-        let held: Vec<RunId> = self.leases[&worker].held.keys().copied().collect();
-        for run in held {
-            if !listed.contains(&run) {
-                self.send_firing(run, session);
+        // A worker that keeps its id must hear of what it has lost together with the welcome.
+        self.output.end_message(session);
+        let held: Vec<Part> = self.leases[&worker].held.keys().copied().collect();
+        for part in held {
+            self.set_held(part, false);
+            if !listed.contains(&part) {
+                self.send_firing(part);
             }
-            self.send_stop(run);
+            self.send_stop(part);
         }
+    }
+
+    /// Follows the end of an attempt that its worker may still be running.
+    pub(super) fn disown(&mut self, attempt: AttemptId) {
+        if let Some(session) = self.leases[&attempt.worker].session() {
+            let text = self.ids().attempt(attempt);
+            self.link(attempt.worker).strays.insert(text.clone());
+            self.send_lost(session, text, None);
+        }
+        self.forget_if_done(attempt.worker, Departure::Silent);
+    }
+
+    /// Gives a worker no more firings, or lets it have them again.
+    pub fn drain_worker(
+        &mut self,
+        request: &api::DrainWorkerRequest,
+    ) -> Result<api::Worker, Refusal> {
+        let name = validate::name("id", &request.id)?;
+        let id = self
+            .find_worker(&name)
+            .ok_or_else(|| Refusal::NotFound(format!("there is no worker {name:?}")))?;
+        self.once(RequestId::new(&["DrainWorker", &name], &request.request_id)?, |engine| {
+            let worker = Worker { drained: !request.undo, ..engine.state.workers[&id].clone() };
+            if worker != engine.state.workers[&id] {
+                engine.emit(Change::WorkerDrainSet(worker));
+                engine.reconsider(id);
+            }
+            Ok(())
+        })?;
+        Ok(self.worker(id))
+    }
+
+    /// Tells the dispatcher whether the worker takes firings, after a change to that.
+    fn reconsider(&mut self, worker: WorkerId) {
+        self.dispatcher.remove_worker(worker);
+        let Worker { name, drained, .. } = &self.state.workers[&worker];
+        if let Some(link) = &self.leases[&worker].link
+            && link.has_answered()
+            && !(link.draining || *drained)
+        {
+            self.dispatcher.add_worker(worker, name, &link.skills, link.slots as usize);
+            self.resume_postponed(0, JobId::MAX);
+        }
+        self.update_load(worker);
     }
 
     pub(super) fn send_lost(
@@ -147,16 +205,14 @@ impl Engine {
     }
 
     fn pong(&mut self, worker: WorkerId, id: &str) {
-        let load = self.load(worker);
         let link = self.link(worker);
         // Only the answer to the latest ping shows that the worker is still reading.
         if !link.awaits_pong || id.parse() != Ok(link.pings) {
             return;
         }
         link.awaits_pong = false;
-        if link.pings == 1 && !link.draining {
-            let (skills, slots) = (link.skills.clone(), link.slots as usize);
-            self.dispatcher.add_worker(worker, &skills, slots, load);
+        if link.pings == 1 {
+            self.reconsider(worker);
         }
         self.renew_lease(worker);
     }
@@ -172,12 +228,16 @@ impl Engine {
         let acks = results.into_iter().map(|result| self.take_result(worker, result, is_draining));
         let acks: Vec<_> = acks.collect();
         self.output.to(session).acks.extend(acks);
-        self.dispatcher.set_load(worker, self.load(worker));
+        self.update_load(worker);
     }
 
-    fn load(&self, worker: WorkerId) -> usize {
+    fn update_load(&mut self, worker: WorkerId) {
         let lease = &self.leases[&worker];
-        lease.held.len() + lease.link.as_ref().map_or(0, |link| link.strays.len())
+        self.dispatcher.set_load(
+            worker,
+            lease.held.len() + lease.link.as_ref().map_or(0, |link| link.strays.len()),
+        );
+        self.unpark(&Gate::Worker(worker), usize::MAX);
     }
 
     fn link(&mut self, worker: WorkerId) -> &mut Link {

@@ -1,14 +1,11 @@
-//! Turning slots into runs, and moving triggers on.
-
-use belfry_proto::limits;
+//! Turning slots into runs, or into a record of why not.
 
 use super::{Engine, MAX_PER_TICK};
 use crate::{
-    JobId, Micros, Name, Shared,
-    api::{self, event::Type, skipped_slots::Reason},
-    event::{Change, JobRef, SlotsSkipped, TriggerChanged, TriggerMoved},
-    record::{Origin, Trigger},
-    time::micros,
+    JobId, Micros, Shared,
+    api::{self, cause, overlap, skipped_slots::Reason, trigger::Misfire},
+    event::{Change, SlotsSkipped},
+    record::Origin,
 };
 
 impl Engine {
@@ -16,68 +13,88 @@ impl Engine {
         for _ in 0..MAX_PER_TICK {
             match self.slots.first() {
                 Some(&(due, job, index)) if due <= self.now.wall => {
-                    self.reach_slot(job, index as usize, due);
+                    self.reach_slot(job, index as usize)
                 }
                 _ => break,
             }
         }
     }
 
-    fn reach_slot(&mut self, job: JobId, index: usize, due: Micros) {
-        let slot = self.pass_over_missed_slots(job, index, due);
-        let job_name = self.state.jobs[job].name.clone();
+    fn reach_slot(&mut self, job: JobId, index: usize) {
+        let Some(slot) = self.slot_to_run(job, index) else { return };
         let (rule, trigger) = self.trigger(job, index);
-        let (trigger_name, start) = (trigger.name.clone(), trigger.start);
-        let next = rule.periodic_slots(start).and_then(|slots| slots.next_after(slot));
-        let is_fixed_delay = rule.fixed_delay().is_some();
-
-        match self.obstacle(job, &job_name, &trigger_name) {
-            Some(reason) => {
-                let (slots, _) = rule.range(start, slot, slot, reason);
-                self.record_skip(&job_name, &trigger_name, slots);
-            }
-            None => {
-                let route = self.rules[job].route.clone();
-                let origin = Origin {
-                    job_id: job,
-                    job: job_name,
-                    trigger: trigger_name,
-                    route,
-                    trace: None,
-                };
-                self.create_run(Shared::new(origin), slot, None);
-            }
+        if let Some(reason) = self.obstacle(job, index, slot) {
+            let (slots, _) = rule.range(trigger, slot, slot, reason);
+            self.record_skip(job, index, slots);
+        } else {
+            let origin =
+                Origin { trigger: trigger.name.clone(), ..self.origin_of(job, cause::Kind::Slot) };
+            let payload = rule.payload.clone();
+            self.make_way(job);
+            self.create_run(Shared::new(origin), slot, payload);
         }
-        self.move_trigger(job, index, Some(slot), next);
-        if is_fixed_delay {
-            self.restart_fixed_delay(job, index);
-        }
+        self.pass_slot(job, index, slot);
     }
 
-    /// `FIRE_ONCE`: of the slots that were missed, only the latest runs. Returns the slot to run.
-    fn pass_over_missed_slots(&mut self, job: JobId, index: usize, due: Micros) -> Micros {
-        let missed_until = self.now.wall - micros(limits::MISFIRE_THRESHOLD) - 1;
-        if due >= missed_until {
-            return due;
-        }
+    /// Follows the misfire policy. Without a slot to run, the trigger has been moved or postponed.
+    fn slot_to_run(&mut self, job: JobId, index: usize) -> Option<Micros> {
         let (rule, trigger) = self.trigger(job, index);
-        let slots = rule.periodic_slots(trigger.start);
-        let Some(latest) = slots.and_then(|slots| slots.last_between(due + 1, missed_until)) else {
-            return due;
-        };
-        self.skip_slots_until(job, index, latest - 1, Reason::Misfire);
-        latest
+        let due = rule.next(trigger).expect("a trigger with a timer has a next slot");
+        let missed_until = self.now.wall - rule.misfire_threshold - 1;
+        let is_missed = due <= missed_until;
+        match rule.misfire {
+            _ if due > self.now.wall => self.resume_postponed(job, job),
+            Misfire::Skip if is_missed => {
+                let has_waited = self.postponed.contains_key(&(job, index as u32));
+                let reason = if has_waited { Reason::NoWorker } else { Reason::Misfire };
+                self.skip_slots_until(job, index, missed_until, reason);
+            }
+            Misfire::Skip if !self.dispatcher.has_worker(&self.rules[job].route) => {
+                self.postpone(job, index, Some(due + rule.misfire_threshold + 1));
+            }
+            Misfire::FireAll if is_missed && !self.can_take_missed_slot(job, index) => {
+                self.postpone(job, index, None)
+            }
+            Misfire::FireOnce | Misfire::Unspecified if is_missed => {
+                let later = rule
+                    .periodic_slots(trigger)
+                    .and_then(|slots| slots.last_between(due + 1, missed_until));
+                later.inspect(|latest| {
+                    self.skip_slots_until(job, index, latest - 1, Reason::Misfire)
+                });
+                return later.or(Some(due));
+            }
+            _ => return Some(due),
+        }
+        None
+    }
+
+    /// Whether a slot could become a run now without being skipped, replacing one or piling up.
+    fn can_take_missed_slot(&self, job: JobId, index: usize) -> bool {
+        let (rules, record) = (&self.rules[job], &self.state.jobs[job]);
+        match rules.overlap {
+            overlap::Policy::Skip | overlap::Policy::Replace => {
+                !self.turns.contains_key(&record.name)
+            }
+            _ => {
+                self.has_room_for(job, 1) && !self.has_fresh_slot(job, &record.triggers[index].name)
+            }
+        }
     }
 
     /// Why a slot that comes now can make no run.
-    fn obstacle(&self, job: JobId, job_name: &Name, trigger: &Name) -> Option<Reason> {
-        let rules = &self.rules[job];
-        if rules.terms.exclusive
-            && self.trigger_has_run(job, job_name, trigger, |run| run.progress.is_none())
+    fn obstacle(&self, job: JobId, index: usize, slot: Micros) -> Option<Reason> {
+        let (rule, trigger) = self.trigger(job, index);
+        if rule.excludes(slot) {
+            Some(Reason::Calendar)
+        } else if self.skips_new_runs(job)
+            || (self.rules[job].overlap == overlap::Policy::QueueOne
+                && self.has_fresh_slot(job, &trigger.name))
         {
-            return Some(Reason::Overlap);
+            Some(Reason::Overlap)
+        } else {
+            (!self.has_room_for(job, 1)).then_some(Reason::MaxWaiting)
         }
-        (self.waiting_runs(job_name) >= rules.max_waiting).then_some(Reason::MaxWaiting)
     }
 
     /// Skips the slots that have come but have not been reached, and goes on from the next.
@@ -87,86 +104,20 @@ impl Engine {
 
     fn skip_slots_until(&mut self, job: JobId, index: usize, until: Micros, reason: Reason) {
         let (rule, trigger) = self.trigger(job, index);
-        let Some(first) = trigger.next.filter(|&next| next <= until) else { return };
-        let (slots, last) = rule.range(trigger.start, first, until, reason);
-        let next = rule.periodic_slots(trigger.start).and_then(|slots| slots.next_after(last));
-        let (job_name, trigger_name) = (self.state.jobs[job].name.clone(), trigger.name.clone());
-        self.record_skip(&job_name, &trigger_name, slots);
-        self.move_trigger(job, index, Some(last), next);
+        let Some(first) = rule.next(trigger).filter(|&next| next <= until) else { return };
+        let (slots, last) = rule.range(trigger, first, until, reason);
+        self.record_skip(job, index, slots);
+        self.pass_slot(job, index, last);
     }
 
-    pub(super) fn record_skip(&mut self, job: &Name, trigger: &Name, slots: api::SkippedSlots) {
-        let (job, trigger) = (job.clone(), trigger.clone());
-        self.emit(Change::SlotsSkipped(SlotsSkipped { job, trigger, slots }));
-    }
-
-    /// Starts the delay of a fixed-delay trigger that has no next slot and no run left.
-    pub(super) fn restart_fixed_delay(&mut self, job: JobId, index: usize) {
-        let (rule, trigger) = self.trigger(job, index);
-        let Some(delay) = rule.fixed_delay().filter(|_| trigger.next.is_none()) else { return };
-        if !self.trigger_has_run(job, &self.state.jobs[job].name, &trigger.name, |_| true) {
-            let next = trigger.after_last(self.now.wall + delay).max(trigger.start);
-            self.move_trigger(job, index, trigger.last, rule.before_end(next));
-        }
-    }
-
-    /// Follows a result's `next_delay`.
-    pub(super) fn delay_trigger(&mut self, job: JobId, index: usize, delay: Micros) {
-        let (rule, trigger) = self.trigger(job, index);
-        let next = rule.before_end(trigger.after_last(self.now.wall + delay));
-        let delayed = Trigger { next, ..trigger.clone() };
-        self.change_trigger(job, index, delayed, Type::TriggerRescheduled);
-    }
-
-    fn move_trigger(
-        &mut self,
-        job: JobId,
-        index: usize,
-        last: Option<Micros>,
-        next: Option<Micros>,
-    ) {
-        let moved = TriggerMoved { job, index: index as u32, last, next };
-        self.rearm(job, index, Change::TriggerMoved(moved));
-    }
-
-    pub(super) fn change_trigger(
-        &mut self,
-        id: JobId,
-        index: usize,
-        trigger: Trigger,
-        shown: Type,
-    ) {
-        let job = JobRef { id, name: self.state.jobs[id].name.clone() };
-        let changed = TriggerChanged { job, index: index as u32, trigger, shown_as: shown.into() };
-        self.rearm(id, index, Change::TriggerChanged(changed));
-    }
-
-    /// Makes a change to a trigger, and keeps its timer in step.
-    fn rearm(&mut self, job: JobId, index: usize, change: Change) {
-        if let Some(timer) = self.timer(job, index) {
-            self.slots.remove(&timer);
-        }
-        self.emit(change);
-        self.slots.extend(self.timer(job, index));
-    }
-
-    pub(super) fn arm_job(&mut self, job: JobId) {
-        for index in 0..self.state.jobs[job].triggers.len() {
-            self.slots.extend(self.timer(job, index));
-        }
-    }
-
-    pub(super) fn disarm_job(&mut self, job: JobId) {
-        for index in 0..self.state.jobs[job].triggers.len() {
-            if let Some(timer) = self.timer(job, index) {
-                self.slots.remove(&timer);
-            }
-        }
-    }
-
-    fn timer(&self, job: JobId, index: usize) -> Option<(Micros, JobId, u32)> {
-        let (rule, trigger) = self.trigger(job, index);
-        let is_active = !trigger.pause.is_paused() && rule.schedule.is_ok();
-        Some((trigger.next.filter(|_| is_active)?, job, index as u32))
+    pub(super) fn record_skip(&mut self, job: JobId, index: usize, slots: api::SkippedSlots) {
+        let (_, trigger) = self.trigger(job, index);
+        let skipped = SlotsSkipped {
+            job: self.job_ref(job),
+            trigger: trigger.name.clone(),
+            slots,
+            after: trigger.last,
+        };
+        self.emit(Change::SlotsSkipped(skipped));
     }
 }

@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use super::Engine;
 use crate::{
     JobId, Name, RunId,
-    record::{Route, Run},
+    api::{cause, overlap, stop_reason},
+    definition::Rules,
+    record::Run,
 };
 
 /// The unfinished runs under a job's name. They go by name, not by id, so that a job that is
@@ -13,13 +15,16 @@ use crate::{
 #[derive(Debug, Default)]
 pub(super) struct Turn {
     pub runs: BTreeSet<RunId>,
+    /// How many of them have an attempt that is running or held.
     pub running: usize,
+    /// The only run that may start, if the job is exclusive. It keeps the turn until it finishes.
+    holder: Option<RunId>,
 }
 
 impl Engine {
-    pub(super) fn join_turn(&mut self, id: RunId, run: &Run) {
-        if !run.origin.job.is_empty() {
-            self.turns.entry(run.origin.job.clone()).or_default().runs.insert(id);
+    pub(super) fn count_running_run(&mut self, job: &Name, change: isize) {
+        if let Some(turn) = self.turns.get_mut(job) {
+            turn.running = turn.running.saturating_add_signed(change);
         }
     }
 
@@ -27,66 +32,71 @@ impl Engine {
     pub(super) fn leave_turn(&mut self, id: RunId, job: &Name) {
         let Some(turn) = self.turns.get_mut(job) else { return };
         turn.runs.remove(&id);
+        turn.holder.take_if(|holder| *holder == id);
         if turn.runs.is_empty() {
             self.turns.remove(job);
         } else {
-            self.offer_oldest(job);
+            self.pass_turn(job);
         }
     }
 
-    /// Whether a waiting run must wait for another run of its job.
+    /// Gives a turn that nobody has to the oldest run, once nothing is running.
+    pub(super) fn pass_turn(&mut self, job: &Name) {
+        let free =
+            self.turns.get_mut(job).filter(|turn| turn.holder.is_none() && turn.running == 0);
+        let Some((&oldest, holder)) =
+            free.and_then(|turn| Some((turn.runs.first()?, &mut turn.holder)))
+        else {
+            return;
+        };
+        if self.rules.get(self.state.runs[oldest].origin.job_id).is_some_and(Rules::is_exclusive) {
+            *holder = Some(oldest);
+            self.offer_run_by_id(oldest);
+        }
+    }
+
+    /// Works out who has the turn, after a load or a new definition. A run that has begun keeps it.
+    pub(super) fn settle_turn(&mut self, job: &Name) {
+        let is_exclusive = self.job_ids.get(job).is_some_and(|&id| self.rules[id].is_exclusive());
+        let Some(turn) = self.turns.get_mut(job) else { return };
+        let find = |wanted: fn(&Run) -> bool| {
+            turn.runs.iter().copied().find(|&id| wanted(&self.state.runs[id]))
+        };
+        turn.holder = match turn.running {
+            _ if !is_exclusive => None,
+            0 => find(Run::has_begun).or(turn.runs.first().copied()),
+            1 => find(|run| run.running_count() > 0),
+            _ => None,
+        };
+    }
+
+    /// Whether a run must wait for another run of its job.
     pub(super) fn is_blocked(&self, id: RunId, run: &Run) -> bool {
-        let is_exclusive = self.rules.get(run.origin.job_id).is_some_and(|job| job.terms.exclusive);
-        let is_next = |turn: &Turn| turn.running == 0 && turn.runs.first() == Some(&id);
-        is_exclusive && !self.turns.get(&run.origin.job).is_some_and(is_next)
+        self.rules.get(run.origin.job_id).is_some_and(Rules::is_exclusive)
+            && self.turns.get(&run.origin.job).is_none_or(|turn| turn.holder != Some(id))
     }
 
-    /// Hands a waiting run to the dispatcher, unless it is blocked.
-    pub(super) fn offer(&mut self, id: RunId, run: &Run) {
-        if !self.is_blocked(id, run) {
-            let route =
-                self.rules.get(run.origin.job_id).map_or(&run.origin.route, |job| &job.route);
-            self.dispatcher.add_run(route, run.scheduled, id, self.now.wall);
+    /// Whether the job's overlap policy turns away a run that comes now.
+    pub(super) fn skips_new_runs(&self, job: JobId) -> bool {
+        self.rules[job].overlap == overlap::Policy::Skip
+            && self.turns.contains_key(&self.state.jobs[job].name)
+    }
+
+    /// Cancels the runs that a new one is to replace.
+    pub(super) fn make_way(&mut self, job: JobId) {
+        if self.rules[job].overlap == overlap::Policy::Replace {
+            self.cancel_all(&self.state.jobs[job].name.clone(), stop_reason::Kind::Replaced);
         }
     }
 
-    pub(super) fn offer_by_id(&mut self, id: RunId) {
-        let run = &self.state.runs[id];
-        if run.running().is_none() {
-            self.offer(id, &run.clone());
-        }
-    }
-
-    /// Offers the run that has the job's turn once nothing is running.
-    pub(super) fn offer_oldest(&mut self, job: &Name) {
-        if let Some(&oldest) = self.turns.get(job).and_then(|turn| turn.runs.first()) {
-            self.offer_by_id(oldest);
-        }
-    }
-
-    pub(super) fn offer_waiting_runs(&mut self, job: &Name) {
-        for id in self.unfinished_runs(job) {
-            self.offer_by_id(id);
-        }
-    }
-
-    /// Takes a run back from the dispatcher, if it is there.
-    pub(super) fn withdraw(&mut self, id: RunId) {
-        let run = &self.state.runs[id];
-        let route = self.route(run).clone();
-        self.dispatcher.remove_run(&route, run.scheduled, id, self.now.wall);
-    }
-
-    pub(super) fn withdraw_waiting_runs(&mut self, job: &Name) {
-        for id in self.unfinished_runs(job) {
-            self.withdraw(id);
-        }
-    }
-
-    /// Where a run is running or, if it waits, where its job now sends it.
-    pub(super) fn route<'a>(&'a self, run: &'a Run) -> &'a Route {
-        let job = self.rules.get(run.origin.job_id).filter(|_| run.running().is_none());
-        job.map_or(&run.origin.route, |job| &job.route)
+    /// Whether `max_waiting` allows this many more runs.
+    pub(super) fn has_room_for(&self, job: JobId, runs: usize) -> bool {
+        let rules = &self.rules[job];
+        let staying = match rules.overlap {
+            overlap::Policy::Replace => 0,
+            _ => self.waiting_runs(&self.state.jobs[job].name),
+        };
+        staying + runs <= rules.max_waiting
     }
 
     pub(super) fn unfinished_runs(&self, job: &Name) -> Vec<RunId> {
@@ -97,25 +107,25 @@ impl Engine {
         self.turns.get(job).map_or(0, |turn| turn.runs.len() - turn.running)
     }
 
-    /// A trigger's unfinished runs, newest first.
+    /// The unfinished runs of a trigger's slots, newest first.
     pub(super) fn runs_of_trigger(
         &self,
         job: JobId,
-        job_name: &Name,
         trigger: &Name,
     ) -> impl Iterator<Item = (RunId, &Run)> {
-        let ids = self.turns.get(job_name).into_iter().flat_map(|turn| turn.runs.iter().rev());
-        ids.map(|&id| (id, &self.state.runs[id]))
-            .filter(move |(_, run)| run.origin.job_id == job && run.origin.trigger == *trigger)
+        let turn = self.state.jobs.get(job).and_then(|job| self.turns.get(&job.name));
+        let runs = turn
+            .into_iter()
+            .flat_map(|turn| turn.runs.iter().rev())
+            .map(|&id| (id, &self.state.runs[id]));
+        runs.filter(move |(_, Run { origin, .. })| {
+            origin.job_id == job
+                && origin.cause() == cause::Kind::Slot
+                && origin.trigger == *trigger
+        })
     }
 
-    pub(super) fn trigger_has_run(
-        &self,
-        job: JobId,
-        job_name: &Name,
-        trigger: &Name,
-        wanted: impl Fn(&Run) -> bool,
-    ) -> bool {
-        self.runs_of_trigger(job, job_name, trigger).any(|(_, run)| wanted(run))
+    pub(super) fn has_fresh_slot(&self, job: JobId, trigger: &Name) -> bool {
+        self.runs_of_trigger(job, trigger).any(|(_, run)| run.is_fresh_slot())
     }
 }

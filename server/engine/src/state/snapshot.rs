@@ -2,26 +2,26 @@
 
 use prost::{Message, Oneof};
 
-use super::{Inconsistent, State, Table};
+use super::{Inconsistent, LimitedQueue, State, Table, jobs};
 use crate::{
-    Name, RunId,
-    record::{Counters, Job, Request, Run, Worker},
+    JobId, Micros, RunId, Shared, api,
+    event::GroupPauseSet,
+    record::{Counters, Job, Queue, Request, Run, Running, Worker},
 };
 
 /// The state at one moment. Taking it is cheap, and the engine may go on while it is read.
 pub struct Snapshot {
-    counters: Counters,
+    /// The kinds of which there are few.
+    small: Vec<Kind>,
     jobs: Table<Job>,
     runs: Table<Run>,
     requests: Table<Request>,
-    workers: Vec<Worker>,
-    paused_groups: Vec<Name>,
 }
 
 /// One entry of a checkpoint. This is the stored format.
 #[derive(Clone, PartialEq, Message)]
 pub struct Record {
-    #[prost(oneof = "Kind", tags = "1, 2, 3, 4, 5, 6")]
+    #[prost(oneof = "Kind", tags = "1, 2, 3, 4, 5, 6, 7, 8")]
     kind: Option<Kind>,
 }
 
@@ -38,7 +38,11 @@ enum Kind {
     #[prost(message, tag = 5)]
     Worker(Worker),
     #[prost(message, tag = 6)]
-    PausedGroup(Name),
+    PausedGroup(GroupPauseSet),
+    #[prost(message, tag = 7)]
+    Calendar(Shared<api::Calendar>),
+    #[prost(message, tag = 8)]
+    Queue(SavedQueue),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -47,44 +51,65 @@ struct SavedRun {
     id: RunId,
     #[prost(message, required, tag = 2)]
     run: Run,
-    /// The running attempt's input is still its job's, and is not stored a second time.
-    #[prost(bool, tag = 3)]
-    has_job_input: bool,
+    /// The shards whose attempts still have their job's input, which is not stored a second time.
+    #[prost(uint32, repeated, tag = 3)]
+    with_job_input: Vec<u32>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct SavedQueue {
+    #[prost(message, required, tag = 1)]
+    queue: Queue,
+    #[prost(sfixed64, repeated, tag = 2)]
+    starts: Vec<Micros>,
 }
 
 impl Snapshot {
     /// The records from which [`State::restore`] rebuilds the state, in that order.
     pub fn records(&self) -> impl Iterator<Item = Record> {
-        std::iter::once(Kind::Counters(self.counters))
-            .chain(self.paused_groups.iter().cloned().map(Kind::PausedGroup))
-            .chain(self.workers.iter().cloned().map(Kind::Worker))
+        (self.small.iter().cloned())
             .chain(self.jobs.iter().map(|(_, job)| Kind::Job(job.clone())))
             .chain(self.runs.iter().map(|(id, run)| Kind::Run(self.save_run(id, run.clone()))))
-            .chain(self.requests.iter().map(|(_, request)| Kind::Request(*request)))
+            .chain(self.requests.iter().map(|(_, request)| Kind::Request(request.clone())))
             .map(|kind| Record { kind: Some(kind) })
+    }
+
+    /// As [`State::finished_counts`].
+    pub fn finished_counts(&self) -> Vec<(JobId, u64)> {
+        jobs::finished_counts(&self.jobs)
     }
 
     fn save_run(&self, id: RunId, mut run: Run) -> SavedRun {
         let job_input = self.jobs.get(run.origin.job_id).and_then(|job| job.input.as_ref());
-        let running = run.progress.as_mut().and_then(|progress| progress.running.as_mut());
-        let shared = running.and_then(|running| {
-            running.input.take_if(|input| job_input.is_some_and(|job| job.is_same(input)))
+        let shared = running_mut(&mut run).filter_map(|running| {
+            running.input.take_if(|input| job_input.is_some_and(|job| job.is_same(input)))?;
+            Some(running.attempt.shard)
         });
-        SavedRun { id, run, has_job_input: shared.is_some() }
+        SavedRun { id, with_job_input: shared.collect(), run }
     }
+}
+
+fn running_mut(run: &mut Run) -> impl Iterator<Item = &mut Running> {
+    let shards = run.progress.iter_mut().flat_map(|progress| &mut progress.shards);
+    shards.filter_map(|shard| shard.running.as_mut())
 }
 
 impl State {
     /// The state as it is now.
     pub fn snapshot(&self) -> Snapshot {
-        Snapshot {
-            counters: self.counters,
-            jobs: self.jobs.clone(),
-            runs: self.runs.clone(),
-            requests: self.requests.clone(),
-            workers: self.workers.values().cloned().collect(),
-            paused_groups: self.paused_groups.iter().cloned().collect(),
-        }
+        let groups = self.paused_groups.iter().map(|(group, note)| {
+            Kind::PausedGroup(GroupPauseSet { group: group.clone(), pause: Some(note.clone()) })
+        });
+        let queues = self.queues.values().cloned().map(|LimitedQueue { queue, starts }| {
+            Kind::Queue(SavedQueue { queue, starts: starts.into() })
+        });
+        let small = std::iter::once(Kind::Counters(self.counters))
+            .chain(groups)
+            .chain(queues)
+            .chain(self.calendars.values().cloned().map(Kind::Calendar))
+            .chain(self.workers.values().cloned().map(Kind::Worker));
+        let (jobs, runs, requests) = (self.jobs.clone(), self.runs.clone(), self.requests.clone());
+        Snapshot { small: small.collect(), jobs, runs, requests }
     }
 
     /// Adds the next record of a checkpoint.
@@ -92,10 +117,12 @@ impl State {
         match record.kind.ok_or(Inconsistent("a record is of no known kind"))? {
             Kind::Counters(counters) => self.counters = counters,
             Kind::Job(job) => self.add_job(job),
-            Kind::Run(SavedRun { id, mut run, has_job_input }) => {
-                let running = run.progress.as_mut().and_then(|progress| progress.running.as_mut());
-                if let Some(running) = running.filter(|_| has_job_input) {
-                    running.input = self.job_mut(run.origin.job_id)?.input.clone();
+            Kind::Run(SavedRun { id, mut run, with_job_input }) => {
+                let job = run.origin.job_id;
+                for running in running_mut(&mut run) {
+                    if with_job_input.binary_search(&running.attempt.shard).is_ok() {
+                        running.input = self.job_mut(job)?.input.clone();
+                    }
                 }
                 self.add_run(id, run);
             }
@@ -103,8 +130,11 @@ impl State {
             Kind::Worker(worker) => {
                 self.workers.insert(worker.id, worker);
             }
-            Kind::PausedGroup(group) => {
-                self.paused_groups.insert(group);
+            Kind::PausedGroup(set) => self.set_group_pause(&set.group, set.pause),
+            Kind::Calendar(calendar) => self.set_calendar(calendar),
+            Kind::Queue(SavedQueue { queue, starts }) => {
+                self.queues
+                    .insert(queue.name.clone(), LimitedQueue { queue, starts: starts.into() });
             }
         }
         Ok(())

@@ -17,7 +17,13 @@ impl Clock {
     }
 
     pub fn now(&self) -> Now {
-        Now { wall: wall_time(), steady: self.running_for().as_micros() as Micros }
+        loop {
+            let (steady, wall) = (self.running_for(), wall_time());
+            // A freeze between the two readings would look like a step of the wall clock.
+            if self.running_for() - steady < Duration::from_millis(100) {
+                return Now { wall, steady: steady.as_micros() as Micros };
+            }
+        }
     }
 
     pub fn since(&self, earlier: Now) -> Duration {

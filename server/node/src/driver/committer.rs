@@ -18,10 +18,11 @@ pub(super) fn run(
     clock: &Clock,
 ) -> Result<(), JournalError> {
     while let Some(decided) = handoff.take(IDLE_TURN) {
-        tenure.journal().append(&decided.events, decided.payloads, clock.running_for())?;
+        tenure.journal().append(&decided.events, decided.chunks, clock.running_for())?;
         tenure.sessions().deliver(decided.messages);
         decided.answers.into_iter().for_each(|answer| answer());
         if !decided.events.is_empty() {
+            tenure.watchers().notify(&decided.events);
             head.send_replace(tenure.journal().head());
         }
         if let Some(checkpoint) = decided.checkpoint {

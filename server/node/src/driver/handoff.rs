@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-use belfry_engine::{Event, Outbound, Output, RunId, SessionId};
+use belfry_engine::{Chunk, Event, Outbound, Output, SessionId};
 use parking_lot::{Condvar, Mutex};
 
 use super::{housekeeper::Checkpoint, tenure::Answer};
@@ -18,7 +18,7 @@ const SLOW_COMMIT: Duration = Duration::from_millis(100);
 #[derive(Default)]
 pub(super) struct Decided {
     pub events: Vec<Event>,
-    pub payloads: Vec<(RunId, Vec<u8>)>,
+    pub chunks: Vec<Chunk>,
     pub messages: Vec<(SessionId, Outbound)>,
     pub answers: Vec<Answer>,
     pub checkpoint: Option<Checkpoint>,
@@ -26,8 +26,8 @@ pub(super) struct Decided {
 
 impl Decided {
     pub fn new(output: Output, answers: Vec<Answer>, checkpoint: Option<Checkpoint>) -> Self {
-        let Output { events, payloads, messages, .. } = output;
-        Self { events, payloads, messages, answers, checkpoint }
+        let Output { events, chunks, messages, .. } = output;
+        Self { events, chunks, messages, answers, checkpoint }
     }
 
     fn is_empty(&self) -> bool {
@@ -43,7 +43,7 @@ impl Decided {
             return;
         }
         self.events.append(&mut later.events);
-        self.payloads.append(&mut later.payloads);
+        self.chunks.append(&mut later.chunks);
         self.messages.append(&mut later.messages);
         self.answers.append(&mut later.answers);
         self.checkpoint = later.checkpoint.or(self.checkpoint.take());

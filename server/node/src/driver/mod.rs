@@ -10,6 +10,7 @@ mod handoff;
 mod housekeeper;
 mod sessions;
 mod tenure;
+mod watchers;
 
 use std::{
     sync::{Arc, mpsc},
@@ -198,6 +199,7 @@ impl Owner {
             let is_stopping = self.stop.is_cancelled();
             self.phase.send_replace(if is_stopping { Phase::Stopped } else { Phase::Loading });
             tenure.sessions().close();
+            tenure.watchers().wake_all();
             committed.and(join(cleaner))
         })
     }

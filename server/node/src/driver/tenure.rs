@@ -4,10 +4,10 @@ use std::sync::{Arc, mpsc};
 
 use belfry_engine::{Engine, Ids};
 use belfry_journal::{Journal, JournalError, Position};
-use tokio::sync::{Semaphore, oneshot, watch};
+use tokio::sync::{Mutex, MutexGuard, Semaphore, oneshot, watch};
 use tonic::Status;
 
-use super::sessions::Sessions;
+use super::{sessions::Sessions, watchers::Watchers};
 
 /// Further calls wait outside, so the engine's queue is bounded.
 const MAX_CALLS_IN_FLIGHT: usize = 4096;
@@ -27,6 +27,8 @@ pub(crate) struct Tenure {
     journal: Arc<Journal>,
     head: watch::Receiver<Position>,
     sessions: Sessions,
+    watchers: Watchers,
+    retries: Mutex<()>,
 }
 
 impl Tenure {
@@ -42,6 +44,8 @@ impl Tenure {
             journal: Arc::new(journal),
             head,
             sessions: Sessions::default(),
+            watchers: Watchers::default(),
+            retries: Mutex::default(),
         };
         (Arc::new(tenure), command_receiver, head_sender)
     }
@@ -115,6 +119,16 @@ impl Tenure {
 
     pub fn sessions(&self) -> &Sessions {
         &self.sessions
+    }
+
+    pub fn watchers(&self) -> &Watchers {
+        &self.watchers
+    }
+
+    /// Held from reading a finished run until retrying it is durable. Otherwise a second retry could
+    /// act on a record that the first has already replaced.
+    pub async fn lock_retries(&self) -> MutexGuard<'_, ()> {
+        self.retries.lock().await
     }
 }
 

@@ -81,7 +81,7 @@ pub(super) fn stream(
 fn resume(journal: &Journal, cursor: &str) -> Result<Position, Status> {
     match journal.ids().parse_cursor(cursor) {
         Some(position) if position < journal.start() => {
-            Err(Status::out_of_range(JournalError::Trimmed.to_string()))
+            Err(Status::out_of_range("the cursor is older than the retained history"))
         }
         Some(position) if position <= journal.head() => Ok(position),
         _ if Ids::is_cursor(cursor) => Err(Status::out_of_range(

@@ -1,5 +1,6 @@
 //! The `Scheduler` and `Workers` services. They check requests, ask the engine and read history.
 
+mod bulk;
 mod events;
 mod pages;
 mod runs;
@@ -10,7 +11,7 @@ mod workers;
 
 use std::{pin::Pin, sync::Arc};
 
-use belfry_engine::{Invalid, Refusal};
+use belfry_engine::{Engine, Invalid, Refusal, RequestId};
 use belfry_proto::{DEFAULT_NAME, NAMESPACE_HEADER};
 use futures_util::Stream;
 use tonic::{Code, Request, Status};
@@ -41,6 +42,18 @@ impl Service {
     }
 }
 
+/// Makes a call that the engine may refuse.
+async fn decide<T: Send + 'static>(
+    tenure: &Tenure,
+    call: impl FnOnce(&mut Engine) -> Result<T, Refusal> + Send + 'static,
+) -> Result<T, Status> {
+    tenure.call(call).await?.map_err(refused)
+}
+
+fn request_id(scope: &[&str], text: &str) -> Result<Option<RequestId>, Status> {
+    RequestId::new(scope, text).map_err(invalid)
+}
+
 fn invalid(fault: Invalid) -> Status {
     let message = fault.to_string();
     let details = ErrorDetails::with_bad_request_violation(fault.field, fault.message);
@@ -51,6 +64,7 @@ fn refused(refusal: Refusal) -> Status {
     match refusal {
         Refusal::Invalid(fault) => invalid(fault),
         Refusal::NotFound(message) => Status::not_found(message),
+        Refusal::WrongState(message) => Status::failed_precondition(message),
         Refusal::Full(message) => Status::resource_exhausted(message),
         Refusal::Conflict(message) => Status::aborted(message),
     }

@@ -1,8 +1,8 @@
-//! Pages of jobs and of runs.
+//! Pages of lists.
 
 use std::collections::BTreeMap;
 
-use belfry_engine::{Engine, Invalid, JobQuery, Name, Page, RunId, RunQuery, page_size};
+use belfry_engine::{Engine, Invalid, Name, Page, RunId, RunQuery, page_size};
 use belfry_proto::{limits, v1 as api};
 use prost::Message;
 use tonic::Status;
@@ -10,34 +10,46 @@ use tonic::Status;
 use super::invalid;
 use crate::driver::Tenure;
 
-/// Sets a job page token apart from a name typed in its place.
-const JOB_TOKEN_PREFIX: &str = "after:";
+/// Sets a page token apart from a name typed in its place.
+const NAME_TOKEN_PREFIX: &str = "after:";
 
-pub(super) async fn jobs(
+/// A page of something that is listed in the order of its names, and the next page's token.
+pub(super) async fn by_name<Item: Message + 'static>(
     tenure: &Tenure,
-    request: &api::ListJobsRequest,
-) -> Result<api::ListJobsResponse, Status> {
-    let query = JobQuery::new(request).map_err(invalid)?;
-    let limit = page_size(request.page_size).map_err(invalid)?;
-    let after = match request.page_token.as_str() {
+    (size, token): (i32, &str),
+    list: impl Fn(&Engine, &str, usize) -> Page<Item, Name> + Clone + Send + 'static,
+) -> Result<(Vec<Item>, String), Status> {
+    let limit = page_size(size).map_err(invalid)?;
+    let after = match token {
         "" => "",
         token => {
-            token.strip_prefix(JOB_TOKEN_PREFIX).ok_or_else(|| invalid(Invalid::page_token()))?
+            token.strip_prefix(NAME_TOKEN_PREFIX).ok_or_else(|| invalid(Invalid::page_token()))?
         }
     };
-    let list = move |engine: &Engine, after: Name, limit| engine.list_jobs(&query, &after, limit);
+    let list = move |engine: &Engine, after: Name, limit| list(engine, &after, limit);
     let page = gather(tenure, after.into(), limit, list, Message::encoded_len).await?;
-    let token = page.resume.map(|name| format!("{JOB_TOKEN_PREFIX}{}", &*name));
-    Ok(api::ListJobsResponse { jobs: page.items, next_page_token: token.unwrap_or_default() })
+    let token = page.resume.map(|name| format!("{NAME_TOKEN_PREFIX}{}", &*name));
+    Ok((page.items, token.unwrap_or_default()))
 }
 
 pub(super) async fn runs(
     tenure: &Tenure,
-    request: &api::ListRunsRequest,
+    request: api::ListRunsRequest,
 ) -> Result<api::ListRunsResponse, Status> {
-    let query = RunQuery::new(request).map_err(invalid)?;
-    let limit = page_size(request.page_size).map_err(invalid)?;
-    let before = match request.page_token.as_str() {
+    let api::ListRunsRequest {
+        job,
+        state,
+        page_size: size,
+        page_token,
+        queue,
+        since,
+        until,
+        handler,
+    } = request;
+    let query = RunQuery::new(&api::RunFilter { job, state, queue, since, until, handler })
+        .map_err(invalid)?;
+    let limit = page_size(size).map_err(invalid)?;
+    let before = match page_token.as_str() {
         "" => RunId::MAX,
         token => tenure.ids().parse_run(token).ok_or_else(|| invalid(Invalid::page_token()))?,
     };

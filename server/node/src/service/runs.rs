@@ -1,56 +1,110 @@
-//! Finding one run, whether it is live or has finished.
+//! Finding one run, whether it is live or has finished, and following it.
 
-use belfry_engine::{Engine, Invalid, LiveRun, RunId};
-use belfry_proto::{limits, v1 as api};
+use std::{sync::Arc, time::Duration};
+
+use belfry_engine::{
+    Engine, Invalid, Refusal, RunId, RunTarget, ShownRun, parse_duration, record::Blobs,
+};
+use belfry_proto::v1 as api;
+use tokio::time::{Instant, timeout_at};
 use tonic::Status;
 
-use super::invalid;
+use super::{ResponseStream, invalid, refused};
 use crate::driver::Tenure;
 
-/// The run that `text` names, as it is after `act`.
-pub(super) async fn find(
+/// The run that `act` names, as it is afterwards. Nothing if it has left the history.
+pub(super) async fn after(
     tenure: &Tenure,
-    text: &str,
-    act: impl FnOnce(&mut Engine, RunId) + Send + 'static,
-) -> Result<api::Run, Status> {
-    if text.is_empty() || text.len() > limits::MAX_NAME_BYTES {
-        return Err(invalid(Invalid::new("id", "expected the id of a run")));
+    act: impl FnOnce(&mut Engine) -> Result<RunId, Refusal> + Send + 'static,
+) -> Result<(RunId, Option<ShownRun>), Status> {
+    let acted = tenure.call(|engine| act(engine).map(|id| (id, engine.get_run(id))));
+    let (id, live) = acted.await?.map_err(refused)?;
+    if live.is_some() {
+        return Ok((id, live));
     }
-    let not_found = || {
-        Status::not_found(format!(
-            "there is no run {text:?}, or it is older than the retained history"
-        ))
-    };
-    let id = tenure.ids().parse_run(text).ok_or_else(not_found)?;
-    let live = tenure.call(move |engine| {
-        act(engine, id);
-        engine.get_run(id)
-    });
-    complete(tenure, id, live.await?).await?.ok_or_else(not_found)
+    // The engine's answer waited for its commit, so a run that it no longer had is in the journal.
+    let finished = tenure.read(move |journal| journal.finished_run(id)).await?;
+    Ok((id, finished.map(|run| ShownRun { run: run.to_api(tenure.ids()), blobs: run.blobs() })))
 }
 
-/// Adds what only the journal has to the engine's answer. That answer waited for its commit, so a
-/// run that the engine no longer had is in the journal by now.
-pub(super) async fn complete(
+async fn find(
     tenure: &Tenure,
-    id: RunId,
-    live: Option<LiveRun>,
-) -> Result<Option<api::Run>, Status> {
-    if let Some(LiveRun { run, has_stored_payload: false }) = live {
-        return Ok(Some(run));
-    }
-    let read = tenure.read(move |journal| {
-        let (mut run, has_stored_payload) = match live {
-            Some(live) => (live.run, true),
-            None => match journal.finished_run(id)? {
-                Some(run) => (run.to_api(journal.ids()), run.stored_payload_bytes() > 0),
-                None => return Ok(None),
-            },
-        };
-        if has_stored_payload {
-            run.payload = journal.payload(id)?;
+    act: impl FnOnce(&mut Engine) -> Result<RunId, Refusal> + Send + 'static,
+) -> Result<ShownRun, Status> {
+    let (id, found) = after(tenure, act).await?;
+    found.ok_or_else(|| refused(Refusal::no_run(&tenure.ids().run(id))))
+}
+
+/// The run that `act` names, without its payload.
+pub(super) async fn act(
+    tenure: &Tenure,
+    act: impl FnOnce(&mut Engine) -> Result<RunId, Refusal> + Send + 'static,
+) -> Result<api::Run, Status> {
+    Ok(api::Run { payload: None, ..find(tenure, act).await?.run })
+}
+
+pub(super) async fn get(tenure: &Tenure, target: RunTarget) -> Result<api::Run, Status> {
+    with_payload(tenure, find(tenure, move |engine| engine.find_run(&target)).await?).await
+}
+
+async fn with_payload(tenure: &Tenure, found: ShownRun) -> Result<api::Run, Status> {
+    let ShownRun { run, blobs: Blobs { payload: Some(blob), .. } } = found else {
+        return Ok(found.run);
+    };
+    Ok(api::Run { payload: Some(tenure.read(move |journal| journal.payload(blob)).await?), ..run })
+}
+
+pub(super) async fn wait(
+    tenure: &Tenure,
+    request: api::WaitRunRequest,
+) -> Result<api::Run, Status> {
+    let id = RunTarget::id(tenure.ids(), &request.id).map_err(refused)?;
+    let timeout = parse_duration("timeout", request.timeout, Duration::ZERO).map_err(invalid)?;
+    let deadline =
+        timeout.map(|timeout| Instant::now() + Duration::from_micros(timeout.unsigned_abs()));
+    let mut watch = tenure.watchers().watch(id);
+    loop {
+        let found = find(tenure, move |_| Ok(id)).await?;
+        if found.run.end_time.is_some()
+            || deadline.is_some_and(|deadline| Instant::now() >= deadline)
+        {
+            return with_payload(tenure, found).await;
         }
-        Ok(Some(run))
-    });
-    read.await
+        match deadline {
+            Some(deadline) => timeout_at(deadline, watch.news()).await.unwrap_or_default(),
+            None => watch.news().await,
+        }
+    }
+}
+
+pub(super) async fn log(
+    tenure: Arc<Tenure>,
+    request: api::StreamRunLogRequest,
+) -> Result<ResponseStream<api::StreamRunLogResponse>, Status> {
+    let id = RunTarget::id(tenure.ids(), &request.id).map_err(refused)?;
+    let mut sent = match request.cursor.as_str() {
+        "" => (0, 0),
+        cursor => tenure.ids().parse_log_cursor(cursor).ok_or_else(|| {
+            invalid(Invalid::new("cursor", "expected a cursor from an earlier stream of this log"))
+        })?,
+    };
+    find(&tenure, move |_| Ok(id)).await?;
+
+    Ok(Box::pin(async_stream::try_stream! {
+        let mut watch = tenure.watchers().watch(id);
+        loop {
+            let found = find(&tenure, move |_| Ok(id)).await?;
+            if let Some(log) = found.blobs.log.filter(|log| (log.blob, log.chunks) != sent) {
+                // A run that has been retried has a new log.
+                let from = if log.blob == sent.0 { sent.1 } else { 0 };
+                let lines = tenure.read(move |journal| journal.log_lines(log, from)).await?;
+                sent = (log.blob, log.chunks);
+                yield api::StreamRunLogResponse { lines, cursor: tenure.ids().log_cursor(sent.0, sent.1) };
+            }
+            if !request.follow || found.run.end_time.is_some() {
+                break;
+            }
+            watch.news().await;
+        }
+    }))
 }

@@ -1,6 +1,9 @@
 //! The calls of the `Scheduler` service.
 
-use belfry_engine::{Definition, Invalid, PauseTarget, RequestId, Submission, Trace};
+use belfry_engine::{
+    CalendarDefinition, Calendars, Definition, Engine, Invalid, JobQuery, OwnPayload, PauseRequest,
+    QueueDefinition, RunTarget, Submission, Trace, parse_timestamp,
+};
 use belfry_proto::{
     trace::TraceContext,
     v1::{self as api, run::State, scheduler_server::Scheduler},
@@ -8,8 +11,13 @@ use belfry_proto::{
 use tonic::{Request, Response, Status};
 use tracing::Span;
 
-use super::{ResponseStream, Service, events, invalid, pages, refused, runs};
-use crate::driver::{Tenure, wall_time};
+use super::{
+    ResponseStream, Service, bulk, decide, events, invalid, pages, refused, request_id, runs,
+};
+use crate::driver::wall_time;
+
+/// How many of a job's runs `ExplainJob` shows.
+const EXPLAINED_RUNS: i32 = 10;
 
 type Reply<T> = Result<Response<T>, Status>;
 
@@ -20,19 +28,20 @@ impl Scheduler for Service {
         request: Request<api::ScheduleJobRequest>,
     ) -> Reply<api::ScheduleJobResponse> {
         let (tenure, request) = self.open(request)?;
-        let api::ScheduleJobRequest { job, expected_revision, request_id } = request;
-        let job = job.ok_or_else(|| invalid(Invalid::new("job", "is required")))?;
-        let id = RequestId::new(&["ScheduleJob", &job.name], &request_id).map_err(invalid)?;
-        let definition = Definition::new(job, jiff::tz::db());
-        let definition = definition.map_err(|fault| invalid(fault.within("job")))?;
-        let scheduled =
-            tenure.call(move |engine| engine.schedule_job(definition, expected_revision, id));
-        scheduled.await?.map(Response::new).map_err(refused)
+        let job = required("job", request.job)?;
+        let id = request_id(&["ScheduleJob", &job.name], &request.request_id)?;
+        let definition =
+            Definition::new(job, jiff::tz::db()).map_err(|fault| invalid(fault.within("job")))?;
+        decide(&tenure, move |engine| {
+            engine.schedule_job(definition, request.expected_revision, id)
+        })
+        .await
+        .map(Response::new)
     }
 
     async fn get_job(&self, request: Request<api::GetJobRequest>) -> Reply<api::GetJobResponse> {
         let (tenure, api::GetJobRequest { name }) = self.open(request)?;
-        tenure.call(move |engine| engine.get_job(&name)).await?.map(Response::new).map_err(refused)
+        decide(&tenure, move |engine| engine.get_job(&name)).await.map(Response::new)
     }
 
     async fn list_jobs(
@@ -40,17 +49,37 @@ impl Scheduler for Service {
         request: Request<api::ListJobsRequest>,
     ) -> Reply<api::ListJobsResponse> {
         let (tenure, request) = self.open(request)?;
-        pages::jobs(&tenure, &request).await.map(Response::new)
+        let query = JobQuery::new(&request).map_err(invalid)?;
+        let list =
+            move |engine: &Engine, after: &str, limit| engine.list_jobs(&query, after, limit);
+        let (jobs, next_page_token) =
+            pages::by_name(&tenure, (request.page_size, &request.page_token), list).await?;
+        Ok(Response::new(api::ListJobsResponse { jobs, next_page_token }))
     }
 
     async fn delete_job(
         &self,
         request: Request<api::DeleteJobRequest>,
     ) -> Reply<api::DeleteJobResponse> {
-        let (tenure, api::DeleteJobRequest { name, request_id }) = self.open(request)?;
-        let id = RequestId::new(&["DeleteJob", &name], &request_id).map_err(invalid)?;
-        tenure.call(move |engine| engine.delete_job(&name, id)).await?.map_err(refused)?;
+        let (tenure, request) = self.open(request)?;
+        let id = request_id(&["DeleteJob", &request.name], &request.request_id)?;
+        decide(&tenure, move |engine| engine.delete_job(&request.name, id)).await?;
         Ok(Response::new(api::DeleteJobResponse {}))
+    }
+
+    async fn explain_job(
+        &self,
+        request: Request<api::ExplainJobRequest>,
+    ) -> Reply<api::ExplainJobResponse> {
+        let (tenure, api::ExplainJobRequest { name }) = self.open(request)?;
+        let latest = api::ListRunsRequest {
+            job: name.clone(),
+            page_size: EXPLAINED_RUNS,
+            ..Default::default()
+        };
+        let mut explanation = decide(&tenure, move |engine| engine.explain_job(&name)).await?;
+        belfry_engine::explain_runs(&mut explanation, pages::runs(&tenure, latest).await?.runs);
+        Ok(Response::new(explanation))
     }
 
     async fn pause_trigger(
@@ -58,8 +87,8 @@ impl Scheduler for Service {
         request: Request<api::PauseTriggerRequest>,
     ) -> Reply<api::PauseTriggerResponse> {
         let (tenure, request) = self.open(request)?;
-        let scope = ["PauseTrigger", &request.job, &request.trigger, &request.group];
-        set_paused(&tenure, scope, &request.request_id, true).await?;
+        let request = PauseRequest::pause(request).map_err(invalid)?;
+        decide(&tenure, |engine| engine.set_paused(request)).await?;
         Ok(Response::new(api::PauseTriggerResponse {}))
     }
 
@@ -68,8 +97,8 @@ impl Scheduler for Service {
         request: Request<api::ResumeTriggerRequest>,
     ) -> Reply<api::ResumeTriggerResponse> {
         let (tenure, request) = self.open(request)?;
-        let scope = ["ResumeTrigger", &request.job, &request.trigger, &request.group];
-        set_paused(&tenure, scope, &request.request_id, false).await?;
+        let request = PauseRequest::resume(&request).map_err(invalid)?;
+        decide(&tenure, |engine| engine.set_paused(request)).await?;
         Ok(Response::new(api::ResumeTriggerResponse {}))
     }
 
@@ -77,41 +106,72 @@ impl Scheduler for Service {
         &self,
         request: Request<api::PreviewTriggerRequest>,
     ) -> Reply<api::PreviewTriggerResponse> {
-        let (_, request) = self.open(request)?;
-        belfry_engine::preview(&request, jiff::tz::db(), wall_time())
-            .map(Response::new)
-            .map_err(invalid)
+        let (tenure, request) = self.open(request)?;
+        let calendars = match request.trigger.as_ref().map(|trigger| trigger.calendars.clone()) {
+            Some(names) if !names.is_empty() => {
+                tenure.call(move |engine| engine.calendars_named(&names)).await?
+            }
+            _ => Calendars::default(),
+        };
+        // A long search under calendars must not hold up other calls.
+        let preview = tenure.read(move |_| {
+            Ok(belfry_engine::preview(&request, jiff::tz::db(), wall_time(), &calendars))
+        });
+        preview.await?.map(Response::new).map_err(invalid)
+    }
+
+    async fn replan_triggers(
+        &self,
+        request: Request<api::ReplanTriggersRequest>,
+    ) -> Reply<api::ReplanTriggersResponse> {
+        let (tenure, api::ReplanTriggersRequest { dry_run }) = self.open(request)?;
+        let count = tenure.call(move |engine| engine.replan_triggers(dry_run)).await?;
+        Ok(Response::new(api::ReplanTriggersResponse { count }))
     }
 
     async fn run_job(&self, request: Request<api::RunJobRequest>) -> Reply<api::RunJobResponse> {
         let trace = trace_of(&request);
-        let (tenure, api::RunJobRequest { name, request_id }) = self.open(request)?;
-        let request_id = RequestId::new(&["RunJob", &name], &request_id).map_err(invalid)?;
-        let job = name.clone();
-        let made = tenure.call(move |engine| {
-            engine.run_job(&name, trace, request_id).map(|id| (id, engine.get_run(id)))
-        });
-        let (id, live) = made.await?.map_err(refused)?;
+        let (tenure, request) = self.open(request)?;
+        let (job, payload) =
+            (request.name.clone(), OwnPayload::new(request.payload).map_err(invalid)?);
+        let id = request_id(&["RunJob", &job], &request.request_id)?;
+        let (id, found) =
+            runs::after(&tenure, move |engine| engine.run_job(&request.name, payload, trace, id))
+                .await?;
         // A repeat must still succeed if its run has finished and left the history since.
         let bare = || api::Run { id: tenure.ids().run(id), job, ..api::Run::default() };
-        let run = runs::complete(&tenure, id, live).await?.unwrap_or_else(bare);
+        let run = found.map_or_else(bare, |found| api::Run { payload: None, ..found.run });
         Ok(Response::new(api::RunJobResponse { run: Some(run) }))
+    }
+
+    async fn backfill(
+        &self,
+        request: Request<api::BackfillRequest>,
+    ) -> Reply<api::BackfillResponse> {
+        let trace = trace_of(&request);
+        let (tenure, request) = self.open(request)?;
+        decide(&tenure, move |engine| engine.backfill(&request, trace)).await.map(Response::new)
     }
 
     async fn enqueue(&self, request: Request<api::EnqueueRequest>) -> Reply<api::EnqueueResponse> {
         let trace = trace_of(&request);
         let (tenure, request) = self.open(request)?;
         let submission = Submission::new(request, trace).map_err(invalid)?;
-        let runs = tenure.call(move |engine| engine.enqueue(submission)).await?.map_err(refused)?;
-        Ok(Response::new(api::EnqueueResponse {
-            ids: runs.map(|id| tenure.ids().run(id)).collect(),
-        }))
+        let answer = decide(&tenure, |engine| engine.enqueue(submission)).await?;
+        let ids = answer.runs().map(|id| tenure.ids().run(id)).collect();
+        Ok(Response::new(api::EnqueueResponse { ids, duplicates: answer.duplicates().collect() }))
     }
 
     async fn get_run(&self, request: Request<api::GetRunRequest>) -> Reply<api::GetRunResponse> {
-        let (tenure, api::GetRunRequest { id }) = self.open(request)?;
-        let run = runs::find(&tenure, &id, |_, _| ()).await?;
-        Ok(Response::new(api::GetRunResponse { run: Some(run) }))
+        let (tenure, request) = self.open(request)?;
+        let target =
+            RunTarget::new(tenure.ids(), &request.id, &request.unique_key).map_err(refused)?;
+        Ok(Response::new(api::GetRunResponse { run: Some(runs::get(&tenure, target).await?) }))
+    }
+
+    async fn wait_run(&self, request: Request<api::WaitRunRequest>) -> Reply<api::WaitRunResponse> {
+        let (tenure, request) = self.open(request)?;
+        Ok(Response::new(api::WaitRunResponse { run: Some(runs::wait(&tenure, request).await?) }))
     }
 
     async fn list_runs(
@@ -119,24 +179,153 @@ impl Scheduler for Service {
         request: Request<api::ListRunsRequest>,
     ) -> Reply<api::ListRunsResponse> {
         let (tenure, request) = self.open(request)?;
-        pages::runs(&tenure, &request).await.map(Response::new)
+        pages::runs(&tenure, request).await.map(Response::new)
     }
 
     async fn cancel_run(
         &self,
         request: Request<api::CancelRunRequest>,
     ) -> Reply<api::CancelRunResponse> {
-        let (tenure, api::CancelRunRequest { id }) = self.open(request)?;
-        let run = runs::find(&tenure, &id, |engine, id| engine.cancel_run(id)).await?;
-        match run.state() {
-            State::Running | State::Cancelled => Ok(Response::new(api::CancelRunResponse {
-                run: Some(api::Run { payload: None, ..run }),
-            })),
-            state => Err(Status::failed_precondition(format!(
-                "run {id} cannot be cancelled: it has already ended as {}",
-                state.as_str_name()
-            ))),
+        let (tenure, request) = self.open(request)?;
+        let target =
+            RunTarget::new(tenure.ids(), &request.id, &request.unique_key).map_err(refused)?;
+        let id = request_id(&["CancelRun", &request.id, &request.unique_key], &request.request_id)?;
+        let run = runs::act(&tenure, move |engine| engine.cancel_run(&target, id)).await?;
+        if run.end_time.is_some() && run.state() != State::Cancelled {
+            let (id, state) = (&run.id, run.state().as_str_name());
+            return Err(Status::failed_precondition(format!(
+                "run {id} cannot be cancelled: it has already ended as {state}"
+            )));
         }
+        Ok(Response::new(api::CancelRunResponse { run: Some(run) }))
+    }
+
+    async fn retry_run(
+        &self,
+        request: Request<api::RetryRunRequest>,
+    ) -> Reply<api::RetryRunResponse> {
+        let (tenure, request) = self.open(request)?;
+        let run = RunTarget::id(tenure.ids(), &request.id).map_err(refused)?;
+        let id = request_id(&["RetryRun", &request.id], &request.request_id)?;
+        Ok(Response::new(api::RetryRunResponse {
+            run: Some(bulk::retry_run(&tenure, run, id).await?),
+        }))
+    }
+
+    async fn release_run(
+        &self,
+        request: Request<api::ReleaseRunRequest>,
+    ) -> Reply<api::ReleaseRunResponse> {
+        let (tenure, request) = self.open(request)?;
+        let run = RunTarget::id(tenure.ids(), &request.id).map_err(refused)?;
+        let id = request_id(&["ReleaseRun", &request.id], &request.request_id)?;
+        let run = runs::act(&tenure, move |engine| engine.release_run(run, request.run_again, id))
+            .await?;
+        Ok(Response::new(api::ReleaseRunResponse { run: Some(run) }))
+    }
+
+    async fn move_run(&self, request: Request<api::MoveRunRequest>) -> Reply<api::MoveRunResponse> {
+        let (tenure, request) = self.open(request)?;
+        let target =
+            RunTarget::new(tenure.ids(), &request.id, &request.unique_key).map_err(refused)?;
+        let time = required(
+            "scheduled_time",
+            parse_timestamp("scheduled_time", request.scheduled_time).map_err(invalid)?,
+        )?;
+        let id = request_id(&["MoveRun", &request.id, &request.unique_key], &request.request_id)?;
+        let run = runs::act(&tenure, move |engine| engine.move_run(&target, time, id)).await?;
+        Ok(Response::new(api::MoveRunResponse { run: Some(run) }))
+    }
+
+    async fn cancel_runs(
+        &self,
+        request: Request<api::CancelRunsRequest>,
+    ) -> Reply<api::CancelRunsResponse> {
+        let (tenure, request) = self.open(request)?;
+        bulk::cancel_runs(&tenure, request).await.map(Response::new)
+    }
+
+    async fn retry_runs(
+        &self,
+        request: Request<api::RetryRunsRequest>,
+    ) -> Reply<api::RetryRunsResponse> {
+        let (tenure, request) = self.open(request)?;
+        bulk::retry_runs(&tenure, request).await.map(Response::new)
+    }
+
+    async fn set_calendar(
+        &self,
+        request: Request<api::SetCalendarRequest>,
+    ) -> Reply<api::SetCalendarResponse> {
+        let (tenure, request) = self.open(request)?;
+        let calendar = required("calendar", request.calendar)?;
+        let id = request_id(&["SetCalendar", &calendar.name], &request.request_id)?;
+        let definition = CalendarDefinition::new(calendar, jiff::tz::db())
+            .map_err(|fault| invalid(fault.within("calendar")))?;
+        decide(&tenure, move |engine| engine.set_calendar(definition, id)).await.map(Response::new)
+    }
+
+    async fn get_calendar(
+        &self,
+        request: Request<api::GetCalendarRequest>,
+    ) -> Reply<api::GetCalendarResponse> {
+        let (tenure, api::GetCalendarRequest { name }) = self.open(request)?;
+        decide(&tenure, move |engine| engine.get_calendar(&name)).await.map(Response::new)
+    }
+
+    async fn list_calendars(
+        &self,
+        request: Request<api::ListCalendarsRequest>,
+    ) -> Reply<api::ListCalendarsResponse> {
+        let (tenure, request) = self.open(request)?;
+        let page = pages::by_name(
+            &tenure,
+            (request.page_size, &request.page_token),
+            Engine::list_calendars,
+        );
+        let (calendars, next_page_token) = page.await?;
+        Ok(Response::new(api::ListCalendarsResponse { calendars, next_page_token }))
+    }
+
+    async fn delete_calendar(
+        &self,
+        request: Request<api::DeleteCalendarRequest>,
+    ) -> Reply<api::DeleteCalendarResponse> {
+        let (tenure, request) = self.open(request)?;
+        let id = request_id(&["DeleteCalendar", &request.name], &request.request_id)?;
+        decide(&tenure, move |engine| engine.delete_calendar(&request.name, id)).await?;
+        Ok(Response::new(api::DeleteCalendarResponse {}))
+    }
+
+    async fn set_queue(
+        &self,
+        request: Request<api::SetQueueRequest>,
+    ) -> Reply<api::SetQueueResponse> {
+        let (tenure, request) = self.open(request)?;
+        let queue = required("queue", request.queue)?;
+        let id = request_id(&["SetQueue", &queue.name], &request.request_id)?;
+        let definition =
+            QueueDefinition::new(queue).map_err(|fault| invalid(fault.within("queue")))?;
+        let changed = decide(&tenure, move |engine| engine.set_queue(definition, id)).await?;
+        Ok(Response::new(api::SetQueueResponse { changed }))
+    }
+
+    async fn list_queues(
+        &self,
+        request: Request<api::ListQueuesRequest>,
+    ) -> Reply<api::ListQueuesResponse> {
+        let (tenure, request) = self.open(request)?;
+        let page =
+            pages::by_name(&tenure, (request.page_size, &request.page_token), Engine::list_queues);
+        let (queues, next_page_token) = page.await?;
+        let note = tenure.call(|engine| engine.namespace_pause_note()).await?;
+        let (namespace_paused, namespace_pause_note) = (note.is_some(), note.unwrap_or_default());
+        Ok(Response::new(api::ListQueuesResponse {
+            queues,
+            next_page_token,
+            namespace_paused,
+            namespace_pause_note,
+        }))
     }
 
     type StreamEventsStream = ResponseStream<api::StreamEventsResponse>;
@@ -148,17 +337,20 @@ impl Scheduler for Service {
         let (tenure, request) = self.open(request)?;
         events::stream(tenure, request).map(Response::new)
     }
+
+    type StreamRunLogStream = ResponseStream<api::StreamRunLogResponse>;
+
+    async fn stream_run_log(
+        &self,
+        request: Request<api::StreamRunLogRequest>,
+    ) -> Reply<Self::StreamRunLogStream> {
+        let (tenure, request) = self.open(request)?;
+        runs::log(tenure, request).await.map(Response::new)
+    }
 }
 
-async fn set_paused(
-    tenure: &Tenure,
-    scope @ [_, job, trigger, group]: [&str; 4],
-    request_id: &str,
-    paused: bool,
-) -> Result<(), Status> {
-    let target = PauseTarget::new(job, trigger, group).map_err(invalid)?;
-    let id = RequestId::new(&scope, request_id).map_err(invalid)?;
-    tenure.call(move |engine| engine.set_paused(&target, paused, id)).await?.map_err(refused)
+fn required<T>(field: &str, value: Option<T>) -> Result<T, Status> {
+    value.ok_or_else(|| invalid(Invalid::new(field, "is required")))
 }
 
 /// The call's own span or, if this server records none, its caller's.

@@ -73,7 +73,7 @@ struct Unsent {
 impl Unsent {
     fn new(outbound: Outbound) -> Self {
         let Outbound { welcome, ping, acks, firings, cancels, draining, closing } = outbound;
-        let needs_store = firings.iter().any(Firing::has_stored_payload)
+        let needs_store = firings.iter().any(|firing| firing.stored_payload().is_some())
             || acks.iter().any(|ack| ack.reported.is_some())
             || cancels.iter().any(|cancel| cancel.reported.is_some());
         let has_first = welcome.is_some() || ping.is_some();
@@ -132,12 +132,10 @@ fn was_reported(journal: &Journal, attempt: Option<AttemptId>) -> Result<bool, J
 
 /// The firing as the worker gets it, with its payload and under a span of its own.
 fn complete(journal: &Journal, firing: &Firing) -> Result<api::Firing, JournalError> {
-    let mut message = firing.to_api(journal.ids());
-    if firing.has_stored_payload() {
-        // Missing only if the run has since been lost, finished and trimmed. Running it with no
-        // payload would be worse than ending the stream.
-        message.payload = Some(journal.payload(firing.attempt.run)?.ok_or(JournalError::Trimmed)?);
-    }
+    // Missing only if the run has since been lost, finished and trimmed. Running it with no payload
+    // would be worse than ending the stream.
+    let payload = firing.stored_payload().map(|blob| journal.payload(blob)).transpose()?;
+    let message = firing.to_api(journal.ids(), payload);
     let span = tracing::info_span!(
         parent: None,
         "send",

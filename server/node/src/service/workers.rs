@@ -10,7 +10,7 @@ use belfry_proto::{
 use tokio::sync::Semaphore;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::{ResponseStream, Service, invalid, worker_inbound, worker_outbound};
+use super::{ResponseStream, Service, decide, invalid, worker_inbound, worker_outbound};
 use crate::driver::Tenure;
 
 /// A worker that sends results and does not read their acks is not read either, past this many.
@@ -38,6 +38,15 @@ impl Workers for Service {
             Arc::new(Session { id, tenure, room_for_acks: Semaphore::new(MAX_UNSENT_ACKS) });
         let reading = worker_inbound::spawn(session.clone(), messages);
         Ok(Response::new(worker_outbound::stream(session, mailbox, reading)))
+    }
+
+    async fn drain_worker(
+        &self,
+        request: Request<api::DrainWorkerRequest>,
+    ) -> Result<Response<api::DrainWorkerResponse>, Status> {
+        let (tenure, request) = self.open(request)?;
+        let worker = decide(&tenure, move |engine| engine.drain_worker(&request)).await?;
+        Ok(Response::new(api::DrainWorkerResponse { worker: Some(worker) }))
     }
 
     async fn list_workers(

@@ -18,6 +18,7 @@ pub struct WorkerInput {
     pub(crate) hello: Option<Hello>,
     pub(crate) pong: Option<String>,
     pub(crate) drain: bool,
+    pub(crate) updates: Vec<Update>,
     pub(crate) results: Vec<Reported>,
 }
 
@@ -47,6 +48,15 @@ pub(crate) struct Report {
     pub error: String,
     pub data: Option<api::Payload>,
     pub next_delay: Option<Micros>,
+    pub no_retry: bool,
+    pub snooze: Option<Micros>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Update {
+    pub attempt: String,
+    pub lines: Vec<api::NewLogLine>,
+    pub progress: Option<api::Progress>,
 }
 
 impl WorkerInput {
@@ -62,7 +72,12 @@ impl WorkerInput {
             let in_result = |fault: Invalid| fault.within(format_args!("results[{index}]"));
             results.push(Reported::new(result).map_err(in_result)?);
         }
+        validate::count("updates", message.updates.len(), 0, limits::MAX_BATCH_ITEMS)?;
+        let updates = message.updates.into_iter().enumerate().map(|(index, update)| {
+            Update::new(update).map_err(|fault| fault.within(format_args!("updates[{index}]")))
+        });
         Ok(Self {
+            updates: updates.collect::<Result<_, _>>()?,
             hello: hello.map_err(|fault| fault.within("hello"))?,
             pong: message.pong.map(|pong| pong.id),
             drain: message.drain.is_some(),
@@ -91,10 +106,14 @@ impl Hello {
         let names = |field, names: &[String]| -> Result<BTreeSet<Name>, Invalid> {
             names.iter().map(|name| validate::name(field, name)).collect()
         };
-        let handlers = names("handlers", &hello.handlers)?;
+        let skills = Skills {
+            handlers: names("handlers", &hello.handlers)?,
+            queues: names("queues", &hello.queues)?,
+            labels: validate::labels("labels", &hello.labels)?,
+        };
         Ok(Self {
             name: validate::name_or("name", &hello.name, "")?,
-            skills: Arc::new(Skills { handlers, queues: names("queues", &hello.queues)? }),
+            skills: Arc::new(skills),
             slots: hello.slots,
             lease,
             worker_id: hello.worker_id,
@@ -116,13 +135,38 @@ impl Reported {
 
 impl Report {
     fn new(result: api::AttemptResult) -> Result<Self, Invalid> {
-        let kept = result.error.floor_char_boundary(limits::MAX_ERROR_BYTES);
+        let snooze = time::parse_duration("snooze", result.snooze, Duration::ZERO)?;
+        if result.outcome() == Outcome::Snoozed && snooze.is_none() {
+            return Err(Invalid::new("snooze", "is required with the outcome SNOOZED"));
+        }
         Ok(Self {
             outcome: result.outcome(),
-            error: result.error[..kept].to_owned(),
+            error: validate::clipped(&result.error, limits::MAX_ERROR_BYTES).to_owned(),
             output: validate::payload("output", result.output)?,
             data: validate::payload("data", result.data)?,
             next_delay: time::parse_duration("next_delay", result.next_delay, Duration::ZERO)?,
+            no_retry: result.no_retry,
+            snooze,
         })
+    }
+}
+
+impl Update {
+    fn new(update: api::AttemptUpdate) -> Result<Self, Invalid> {
+        let api::AttemptUpdate { attempt, mut lines, mut progress } = update;
+        for line in &mut lines {
+            validate::known::<api::log_source::Kind>("lines.source", line.source)?;
+            line.text.truncate(line.text.floor_char_boundary(limits::MAX_LOG_LINE_BYTES));
+        }
+        if let Some(api::Progress { percent, message }) = &mut progress {
+            if !(0.0..=100.0).contains(percent) {
+                return Err(Invalid::new(
+                    "progress.percent",
+                    format!("expected from 0 to 100, got {percent}"),
+                ));
+            }
+            *message = validate::clipped(message, limits::MAX_NAME_BYTES).to_owned();
+        }
+        Ok(Self { attempt, lines, progress })
     }
 }

@@ -1,0 +1,130 @@
+//! Handing runs to the dispatcher, and taking them back.
+
+use super::Engine;
+use crate::{
+    Name, RunId, Shared,
+    api::routing::Strategy,
+    definition::Rules,
+    dispatch::{Entry, Gate, LaneKey},
+    event::{Change, RunMoved},
+    ids::Part,
+    record::{Origin, Policy, Run},
+};
+
+/// The flow of every job that has at most one part on offer, and so can flood nothing.
+const SINGLE_RUNS: u64 = u64::MAX;
+
+impl Engine {
+    /// Offers a run's waiting parts, unless it is blocked. Doing so twice changes nothing.
+    pub(super) fn offer_run(&mut self, id: RunId, run: &Run) {
+        if !self.is_blocked(id, run) {
+            let lane = self.lane(run);
+            for shard in waiting_shards(run) {
+                self.dispatcher.add(&lane, self.entry(Part { run: id, shard }, run), self.now.wall);
+            }
+        }
+    }
+
+    pub(super) fn offer_run_by_id(&mut self, id: RunId) {
+        self.offer_run(id, &self.state.runs[id].clone());
+    }
+
+    /// Offers one part that is waiting again.
+    pub(super) fn offer_part(&mut self, part: Part) {
+        let run = &self.state.runs[part.run];
+        if !self.is_blocked(part.run, run) {
+            self.dispatcher.add(&self.lane(run), self.entry(part, run), self.now.wall);
+        }
+    }
+
+    /// Takes a run's waiting parts back, wherever they are.
+    pub(super) fn withdraw_run(&mut self, id: RunId) {
+        let run = &self.state.runs[id];
+        let (lane, key) = (self.lane(run), self.key(run).map(|(key, _)| key.clone()));
+        for shard in waiting_shards(run) {
+            let entry = self.entry(Part { run: id, shard }, run);
+            self.dispatcher.remove(&lane, entry, self.now.wall);
+            let worker = run.shards().get(shard as usize).and_then(|shard| shard.standing.worker);
+            for gate in key.clone().map(Gate::Key).into_iter().chain(worker.map(Gate::Worker)) {
+                self.parking.remove(&gate, &lane, entry);
+            }
+        }
+        // It may have been the one that was let through to take a free place.
+        key.inspect(|key| self.unpark_key(key));
+    }
+
+    /// Lets the first of those that wait for a key try again. If it starts, it calls the next.
+    pub(super) fn unpark_key(&mut self, key: &Name) {
+        self.unpark(&Gate::Key(key.clone()), 1);
+    }
+
+    pub(super) fn unpark(&mut self, gate: &Gate, each_lane: usize) {
+        for (lane, entry) in self.parking.take(gate, each_lane) {
+            self.dispatcher.add(&lane, entry, self.now.wall);
+        }
+    }
+
+    /// Sends a run that is not on offer where its job's new definition says.
+    pub(super) fn follow_job(&mut self, id: RunId) {
+        let run = &self.state.runs[id];
+        if let Some(job) =
+            self.rules.get(run.origin.job_id).filter(|job| job.route != run.origin.route)
+        {
+            let origin = Shared::new(Origin { route: job.route.clone(), ..(*run.origin).clone() });
+            let (from, scheduled) = (run.origin.route.queue.clone(), run.scheduled);
+            self.change_queue_load(&from, |load| load.unfinished -= 1);
+            self.change_queue_load(&origin.route.queue, |load| load.unfinished += 1);
+            self.emit(Change::RunMoved(RunMoved { run: id, origin, scheduled }));
+        }
+    }
+
+    /// What its job now says or, for an enqueued run, what it came with.
+    pub(super) fn policy<'a>(&'a self, run: &'a Run) -> Option<&'a Policy> {
+        self.rules.get(run.origin.job_id).map_or(run.origin.policy.as_deref(), Rules::policy)
+    }
+
+    /// The run's concurrency key, and its limit.
+    pub(super) fn key<'a>(&'a self, run: &'a Run) -> Option<(&'a Name, u32)> {
+        let policy = self.policy(run)?;
+        Some((policy.key.as_ref()?, policy.key_limit))
+    }
+
+    pub(super) fn is_key_full(&self, run: &Run) -> bool {
+        self.key(run)
+            .is_some_and(|(key, limit)| self.key_loads.get(key).is_some_and(|&load| load >= limit))
+    }
+
+    fn lane(&self, run: &Run) -> LaneKey {
+        let Origin { job_id, job, route, .. } = &*run.origin;
+        let flow = if route.routing() == Strategy::Sticky {
+            let by = if job.is_empty() {
+                self.key(run).map_or(&route.handler, |(key, _)| key)
+            } else {
+                job
+            };
+            xxhash_rust::xxh3::xxh3_64(by.as_bytes())
+        } else if self
+            .rules
+            .get(*job_id)
+            .is_some_and(|job| job.is_exclusive() && job.split().is_none())
+        {
+            SINGLE_RUNS
+        } else {
+            *job_id
+        };
+        LaneKey { route: route.clone(), flow }
+    }
+
+    pub(super) fn entry(&self, part: Part, run: &Run) -> Entry {
+        let not_before =
+            run.shards().get(part.shard as usize).and_then(|shard| shard.standing.not_before);
+        (not_before.unwrap_or_else(|| self.steps.due(part.run, run)), part)
+    }
+}
+
+/// A run that has not begun is offered whole, as its shard 0.
+pub(super) fn waiting_shards(run: &Run) -> impl Iterator<Item = u32> {
+    let shards =
+        (0..).zip(run.shards()).filter(|(_, shard)| shard.is_waiting()).map(|(index, _)| index);
+    shards.chain((!run.has_begun()).then_some(0)).filter(|_| run.cancel().is_none())
+}

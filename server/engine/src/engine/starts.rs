@@ -1,0 +1,132 @@
+//! Giving runs to workers.
+
+use super::{Engine, MAX_PER_TICK, queues};
+use crate::{
+    RunId, WorkerId,
+    api::on_lost,
+    definition::{Rules, Split},
+    dispatch::{Entry, Gate, LaneKey},
+    event::{AttemptRef, AttemptStarted, Change, RunSplit},
+    ids::Part,
+    record::{Attempt, Route, Run, Standing, Terms},
+};
+
+impl Engine {
+    /// Starts attempts until the runs or the free workers run out.
+    pub(super) fn dispatch(&mut self) {
+        if self.namespace_pause().is_some() {
+            return;
+        }
+        self.reopen_due_queues();
+        for _ in 0..MAX_PER_TICK {
+            let now = self.now.wall;
+            let next = self.dispatcher.next(now, |queue| {
+                let Some(limited) = self.state.queues.get(queue) else { return true };
+                let Some((_, until)) = queues::obstacle(limited, self.queue_loads.get(queue), now)
+                else {
+                    return true;
+                };
+                self.queue_timers.extend(until.map(|until| (until, queue.clone())));
+                false
+            });
+            let Some((lane, entry)) = next else { break };
+            self.place(lane, entry);
+        }
+    }
+
+    /// Starts a part that has come up, or sets it aside.
+    fn place(&mut self, lane: LaneKey, entry @ (_, part): Entry) {
+        let run = &self.state.runs[part.run];
+        let key = self.key(run).map(|(key, _)| key.clone());
+        if let Some(key) = key.clone().filter(|_| self.is_key_full(run)) {
+            return self.parking.park(Gate::Key(key), lane, entry);
+        }
+        if let Some(split) =
+            self.rules.get(run.origin.job_id).and_then(Rules::split).filter(|_| !run.has_begun())
+        {
+            return self.split(part.run, split, &lane.route);
+        }
+        match self.meant_for(run, part) {
+            Some((worker, false)) => self.parking.park(Gate::Worker(worker), lane, entry),
+            Some((worker, true)) => self.start_attempt(part, worker),
+            None => self.start_attempt(
+                part,
+                self.dispatcher.choose(&lane).expect("a part comes up for a free worker"),
+            ),
+        }
+        key.inspect(|key| self.unpark_key(key));
+    }
+
+    fn split(&mut self, run: RunId, split: Split, route: &Route) {
+        let mut shards: Vec<Standing> = match split {
+            Split::Into(count) => vec![Standing::default(); count as usize],
+            Split::ByWorker => {
+                let workers = self.dispatcher.workers_for(route);
+                workers
+                    .map(|worker| Standing { worker: Some(worker), ..Standing::default() })
+                    .collect()
+            }
+        };
+        shards.sort_unstable_by_key(|shard| shard.worker);
+        self.emit(Change::RunSplit(RunSplit { run, shards }));
+        self.offer_run_by_id(run);
+    }
+
+    /// The worker that a broadcast's shard is for, unless it has gone, and whether it is free.
+    pub(super) fn meant_for(&self, run: &Run, part: Part) -> Option<(WorkerId, bool)> {
+        let worker = run.shards().get(part.shard as usize)?.standing.worker?;
+        let is_coming_back = || self.leases.get(&worker).is_some_and(|lease| lease.is_expected());
+        let is_free = self
+            .dispatcher
+            .is_free(worker, &run.origin.route)
+            .or_else(|| is_coming_back().then_some(false));
+        Some((worker, is_free?))
+    }
+
+    fn start_attempt(&mut self, part: Part, worker: WorkerId) {
+        let run = &self.state.runs[part.run];
+        let (serial, numbered_from) =
+            run.progress.as_ref().map_or((0, 0), |so_far| (so_far.attempts, so_far.numbered_from));
+        let attempts =
+            run.shards().get(part.shard as usize).map_or(0, |shard| shard.standing.attempts);
+        let attempt = Attempt {
+            serial: serial + 1,
+            number: numbered_from + attempts + 1,
+            shard: part.shard,
+            worker,
+            worker_name: self.state.workers[&worker].name.clone(),
+            fence: (self.state.counters.fence + 1).max(self.fence_floor),
+            started: self.now.wall,
+            ..Attempt::default()
+        };
+        let mut terms = self.policy(run).map_or_else(Terms::default, |policy| Terms {
+            exclusive: false,
+            on_lost: policy.on_lost,
+            timeout: policy.timeout,
+            key: policy.key.clone(),
+        });
+        terms.exclusive = self.needs_exclusion(run) && terms.on_lost() != on_lost::Policy::Hold;
+
+        let (origin, was_idle) = (run.origin.clone(), run.running_count() == 0);
+        if was_idle {
+            self.count_running_run(&origin.job, 1);
+        }
+        self.resume_postponed(origin.job_id, origin.job_id);
+        self.emit(Change::AttemptStarted(AttemptStarted {
+            of: AttemptRef { run: part.run, origin, attempt },
+            terms,
+        }));
+        self.dispatcher.take_slot(worker);
+        self.track_attempt(part);
+        self.send_firing(part);
+    }
+
+    /// Whether something else may be waiting for this run to have really stopped.
+    pub(super) fn needs_exclusion(&self, run: &Run) -> bool {
+        let job = self
+            .rules
+            .get(run.origin.job_id)
+            .or_else(|| Some(&self.rules[*self.job_ids.get(&run.origin.job)?]));
+        job.is_some_and(Rules::is_exclusive) || self.key(run).is_some()
+    }
+}

@@ -1,0 +1,122 @@
+//! Changing where a trigger stands, and keeping its timer in step.
+
+use super::Engine;
+use crate::{
+    JobId, Micros,
+    api::event::Type,
+    definition::TriggerRule,
+    event::{Change, JobRef, TriggerChanged, TriggerMoved},
+    record::Trigger,
+};
+
+impl Engine {
+    pub(super) fn trigger(&self, job: JobId, index: usize) -> (&TriggerRule, &Trigger) {
+        (&self.rules[job].triggers[index], &self.state.jobs[job].triggers[index])
+    }
+
+    pub(super) fn job_ref(&self, id: JobId) -> JobRef {
+        JobRef { id, name: self.state.jobs[id].name.clone() }
+    }
+
+    /// Moves a trigger on from `slot`, which has been run or skipped.
+    pub(super) fn pass_slot(&mut self, job: JobId, index: usize, slot: Micros) {
+        let (rule, trigger) = self.trigger(job, index);
+        let next = rule.periodic_slots(trigger).and_then(|slots| slots.next_after(slot));
+        let slots_left = trigger.slots_left.map(|left| left.saturating_sub(1));
+        let is_fixed_delay = rule.fixed_delay().is_some();
+        let moved = TriggerMoved { job, index: index as u32, last: Some(slot), next, slots_left };
+        self.rearm(job, index, Change::TriggerMoved(moved));
+        if is_fixed_delay {
+            self.restart_fixed_delay(job, index);
+        }
+    }
+
+    /// Starts the delay of a fixed-delay trigger that has no next slot and no run left.
+    pub(super) fn restart_fixed_delay(&mut self, job: JobId, index: usize) {
+        let (rule, trigger) = self.trigger(job, index);
+        let Some(delay) = rule.fixed_delay().filter(|_| trigger.next.is_none()) else { return };
+        let next =
+            rule.before_end(trigger, trigger.after_last(self.now.wall + delay).max(trigger.start));
+        if next.is_some() && self.runs_of_trigger(job, &trigger.name).next().is_none() {
+            let Trigger { last, slots_left, .. } = *trigger;
+            let moved = TriggerMoved { job, index: index as u32, last, next, slots_left };
+            self.rearm(job, index, Change::TriggerMoved(moved));
+        }
+    }
+
+    /// Follows a result's `next_delay`.
+    pub(super) fn delay_trigger(&mut self, job: JobId, index: usize, delay: Micros) {
+        let (rule, trigger) = self.trigger(job, index);
+        let next = rule.first_allowed(trigger, trigger.after_last(self.now.wall + delay));
+        let delayed = Trigger { next, ..trigger.clone() };
+        self.change_trigger(job, index, delayed, Type::TriggerRescheduled);
+    }
+
+    pub(super) fn change_trigger(
+        &mut self,
+        id: JobId,
+        index: usize,
+        trigger: Trigger,
+        shown: Type,
+    ) {
+        let changed = TriggerChanged {
+            job: self.job_ref(id),
+            index: index as u32,
+            trigger,
+            shown_as: shown.into(),
+        };
+        self.rearm(id, index, Change::TriggerChanged(changed));
+    }
+
+    fn rearm(&mut self, job: JobId, index: usize, change: Change) {
+        self.disarm(job, index);
+        self.emit(change);
+        self.arm(job, index);
+    }
+
+    /// Leaves a slot that has come until `until`, or else until [`Engine::resume_postponed`].
+    pub(super) fn postpone(&mut self, job: JobId, index: usize, until: Option<Micros>) {
+        self.disarm(job, index);
+        self.postponed.insert((job, index as u32), until);
+        self.arm(job, index);
+    }
+
+    /// Looks again at the postponed slots of these jobs.
+    pub(super) fn resume_postponed(&mut self, first: JobId, last: JobId) {
+        while let Some((&(job, index), _)) =
+            self.postponed.range((first, 0)..=(last, u32::MAX)).next()
+        {
+            self.disarm(job, index as usize);
+            self.arm(job, index as usize);
+        }
+    }
+
+    pub(super) fn arm_job(&mut self, job: JobId) {
+        (0..self.state.jobs[job].triggers.len()).for_each(|index| self.arm(job, index));
+    }
+
+    pub(super) fn disarm_job(&mut self, job: JobId) {
+        (0..self.state.jobs[job].triggers.len()).for_each(|index| self.disarm(job, index));
+    }
+
+    fn arm(&mut self, job: JobId, index: usize) {
+        self.slots.extend(self.timer(job, index));
+    }
+
+    fn disarm(&mut self, job: JobId, index: usize) {
+        if let Some(timer) = self.timer(job, index) {
+            self.slots.remove(&timer);
+        }
+        self.postponed.remove(&(job, index as u32));
+    }
+
+    fn timer(&self, job: JobId, index: usize) -> Option<(Micros, JobId, u32)> {
+        let (rule, trigger) = self.trigger(job, index);
+        let due = match self.postponed.get(&(job, index as u32)) {
+            Some(&until) => until,
+            None if trigger.pause.is_paused() || rule.fault().is_some() => None,
+            None => rule.next(trigger),
+        };
+        Some((due?, job, index as u32))
+    }
+}

@@ -1,0 +1,127 @@
+//! How events change runs.
+
+use belfry_proto::limits;
+use prost::Message;
+
+use super::{Inconsistent, ORIGIN_BYTES, RUN_BYTES, State};
+use crate::{
+    RunId,
+    event::{
+        AttemptChanged, AttemptEnded, AttemptRef, AttemptStarted, RunFinished, RunMoved, RunSplit,
+    },
+    record::{self, Progress, Run, Running, Shard},
+};
+
+const NO_RUN: Inconsistent = Inconsistent("an event names a run that does not exist");
+const NO_SHARD: Inconsistent = Inconsistent("an event names a shard that does not exist");
+const NO_ATTEMPT: Inconsistent = Inconsistent("an event names an attempt that is not running");
+
+impl State {
+    pub(super) fn add_run(&mut self, id: RunId, mut run: Run) {
+        // Decoding gives each run a copy of the origin that its batch shared.
+        if let Some(previous) = self.runs.get(id.wrapping_sub(1))
+            && !previous.origin.is_same(&run.origin)
+            && previous.origin == run.origin
+        {
+            run.origin = previous.origin.clone();
+        }
+        self.counters.run = self.counters.run.max(id);
+        self.counters.blob = self.counters.blob.max(run.blobs().payload.unwrap_or(0));
+        self.bytes += run_bytes(&run);
+        self.runs.insert(id, run);
+    }
+
+    pub(super) fn split_run(&mut self, split: &RunSplit) -> Result<(), Inconsistent> {
+        let progress = self.progress_mut(split.run)?;
+        progress.is_split = true;
+        progress.shards =
+            split.shards.iter().map(|&standing| Shard { standing, running: None }).collect();
+        Ok(())
+    }
+
+    pub(super) fn move_run(&mut self, moved: &RunMoved) -> Result<(), Inconsistent> {
+        let run = self.runs.get_mut(moved.run).ok_or(NO_RUN)?;
+        let shards = run.progress.iter_mut().flat_map(|progress| &mut progress.shards);
+        for running in shards.filter_map(|shard| shard.running.as_mut()) {
+            running.origin.get_or_insert_with(|| run.origin.clone());
+        }
+        (run.origin, run.scheduled) = (moved.origin.clone(), moved.scheduled);
+        Ok(())
+    }
+
+    pub(super) fn start_attempt(&mut self, started: &AttemptStarted) -> Result<(), Inconsistent> {
+        let AttemptRef { run, origin, attempt } = &started.of;
+        self.counters.fence = attempt.fence;
+        if let Some(limited) = self.queues.get_mut(&origin.route.queue) {
+            limited.starts.push_back(attempt.started);
+            limited.forget_old_starts();
+        }
+        let input = self.jobs.get(origin.job_id).and_then(|job| job.input.clone());
+        let progress = self.progress_mut(*run)?;
+        if progress.shards.is_empty() {
+            progress.shards = vec![Shard::default()];
+        }
+        (progress.attempts, progress.running) = (attempt.serial, progress.running + 1);
+        let (attempt, terms) = (attempt.clone(), started.terms.clone());
+        let shard = progress.shards.get_mut(attempt.shard as usize).ok_or(NO_SHARD)?;
+        shard.running =
+            Some(Running { attempt, terms, input, stop: None, held: false, origin: None });
+        Ok(())
+    }
+
+    pub(super) fn change_attempt(&mut self, changed: &AttemptChanged) -> Result<(), Inconsistent> {
+        let running = self.shard_mut(&changed.of)?.running.as_mut().ok_or(NO_ATTEMPT)?;
+        (running.attempt, running.stop, running.held) =
+            (changed.of.attempt.clone(), changed.stop, changed.held);
+        Ok(())
+    }
+
+    pub(super) fn end_attempt(&mut self, ended: &AttemptEnded) -> Result<(), Inconsistent> {
+        let AttemptEnded { of, standing, run_error, run_output } = ended;
+        let shard = self.shard_mut(of)?;
+        shard.running.take().ok_or(NO_ATTEMPT)?;
+        shard.standing = *standing;
+
+        let progress = self.progress_mut(of.run)?;
+        progress.running -= 1;
+        progress.ended += u32::from(standing.has_ended());
+        if progress.error.is_empty() {
+            progress.error.clone_from(run_error);
+        }
+        progress.output = progress.output.take().or_else(|| run_output.clone());
+        let kept =
+            (limits::MAX_KEPT_ATTEMPTS + progress.shards.len()).min(limits::MAX_SHARDS as usize);
+        progress.past.drain(..(progress.past.len() + 2).saturating_sub(kept));
+        progress.past.push(of.attempt.clone());
+
+        let was_reported =
+            record::was_reported(std::slice::from_ref(&of.attempt), of.attempt.id(of.run));
+        if let Some(worker) = self.workers.get_mut(&of.attempt.worker) {
+            worker.has_lost |= was_reported == Some(false);
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish_run(&mut self, finished: &RunFinished) -> Result<(), Inconsistent> {
+        self.bytes -= run_bytes(&self.runs.remove(finished.run.id).ok_or(NO_RUN)?);
+        self.note_finished_run(&finished.run, finished.data.as_ref());
+        Ok(())
+    }
+
+    pub(super) fn progress_mut(&mut self, run: RunId) -> Result<&mut Progress, Inconsistent> {
+        Ok(self.runs.get_mut(run).ok_or(NO_RUN)?.progress.get_or_insert_default())
+    }
+
+    fn shard_mut(&mut self, of: &AttemptRef) -> Result<&mut Shard, Inconsistent> {
+        self.progress_mut(of.run)?.shards.get_mut(of.attempt.shard as usize).ok_or(NO_SHARD)
+    }
+}
+
+/// The same for as long as the run lives.
+fn run_bytes(run: &Run) -> usize {
+    let origin = &run.origin;
+    let is_own_origin =
+        origin.job_id != 0 || origin.unique_key.is_some() || origin.policy.is_some();
+    let origin = if is_own_origin { ORIGIN_BYTES } else { 0 };
+    RUN_BYTES + origin + run.payload.as_ref().map_or(0, Message::encoded_len)
+}
