@@ -115,7 +115,7 @@ pub(crate) enum Change {
     CalendarDeleted(Name),
     #[prost(message, tag = 27)]
     WorkerDrainSet(Worker),
-    /// By this much. A record only.
+    /// By this much. A step back takes backoffs and snoozes with it.
     #[prost(sint64, tag = 28)]
     ClockStepped(Micros),
 }

@@ -3,9 +3,10 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use belfry_engine::{
-    Definition, Engine, Event, Now, Record, RunId, RunQuery, Settings, Submission, WorkerInput,
+    AttemptId, Definition, Engine, Event, Now, OwnPayload, Record, RunId, RunQuery, RunTarget,
+    Settings, Submission, WorkerInput, record::Blobs,
 };
-use belfry_proto::v1::{self as api, run::State};
+use belfry_proto::v1::{self as api, attempt_result::Outcome, run::State};
 use belfry_store::{Batch, Failure, MemoryStore, Store};
 use prost::Message;
 
@@ -46,20 +47,78 @@ impl Server {
         };
         let request =
             api::EnqueueRequest { runs: (0..count).map(|_| run()).collect(), ..Default::default() };
-        self.engine.enqueue(Submission::new(request, None).unwrap()).unwrap().collect()
+        self.engine.enqueue(Submission::new(request, None).unwrap()).unwrap().runs().collect()
+    }
+
+    fn cancel(&mut self, id: RunId) {
+        self.engine.cancel_run(&RunTarget::Id(id), None).unwrap();
+    }
+
+    fn declare(&mut self, name: &str) {
+        let mut job = api::Job { name: name.into(), handler: "job".into(), ..Default::default() };
+        job.set_overlap(api::overlap::Policy::Allow);
+        self.engine
+            .schedule_job(Definition::new(job, jiff::tz::db()).unwrap(), None, None)
+            .unwrap();
+    }
+
+    /// Connects a worker for the jobs' handler.
+    fn connect(&mut self) {
+        let hello = api::Hello { handlers: vec!["job".into()], slots: 1000, ..Default::default() };
+        let pong = Some(api::Pong { id: "1".into() });
+        let first = api::WorkRequest { hello: Some(hello), pong, ..Default::default() };
+        self.engine.worker_message(1, WorkerInput::new(first, true).unwrap());
+    }
+
+    /// Ends a running run's attempt, with a line in its log if there is one.
+    fn report(&mut self, run: RunId, outcome: Outcome, line: Option<&str>) {
+        let serial = self.engine.get_run(run).unwrap().run.attempts.len() as u32;
+        let attempt = self.journal.ids().attempt(AttemptId { run, serial, worker: 1 });
+        let lines =
+            line.into_iter().map(|text| api::NewLogLine { text: text.into(), source: 0 }).collect();
+        let updates = vec![api::AttemptUpdate { attempt: attempt.clone(), lines, progress: None }];
+        let results =
+            vec![api::AttemptResult { attempt, outcome: outcome.into(), ..Default::default() }];
+        let message = api::WorkRequest { updates, results, ..Default::default() };
+        self.engine.worker_message(1, WorkerInput::new(message, false).unwrap());
+    }
+
+    /// Runs a job with a stored payload and a log, and commits.
+    fn run(&mut self, job: &str, outcome: Outcome, payload_bytes: usize) -> RunId {
+        let payload = OwnPayload::new(Some(api::Payload::text("p".repeat(payload_bytes)))).unwrap();
+        let id = self.engine.run_job(job, payload, None, None).unwrap();
+        self.report(id, outcome, Some(job));
+        self.commit().unwrap();
+        id
+    }
+
+    fn retry(&mut self, id: RunId) {
+        let run = self.journal.finished_run(id).unwrap().unwrap();
+        let payload = run.blobs().payload.map(|blob| self.journal.payload(blob).unwrap());
+        self.engine.retry_run(run, payload, None).unwrap();
+        self.engine.tick();
+    }
+
+    fn listed(&self, job: &str, state: Option<State>) -> Vec<RunId> {
+        let query = RunQuery { job: Some(job.into()), state, ..Default::default() };
+        self.journal.finished_runs(&query, RunId::MAX, 1000).unwrap().runs.into_keys().collect()
+    }
+
+    fn payload_bytes(&self, blobs: Blobs) -> usize {
+        self.journal.payload(blobs.payload.unwrap()).unwrap().as_bytes().len()
     }
 
     /// Makes and finishes runs, and commits.
     fn churn(&mut self, count: usize, payload_bytes: usize) -> Vec<RunId> {
         let ids = self.enqueue(count, payload_bytes);
-        ids.iter().for_each(|&id| self.engine.cancel_run(id));
+        ids.iter().for_each(|&id| self.cancel(id));
         self.commit().unwrap();
         ids
     }
 
     fn commit(&mut self) -> Result<Vec<Event>, JournalError> {
         let output = self.engine.take_output();
-        self.journal.append(&output.events, output.payloads, self.running_for)?;
+        self.journal.append(&output.events, output.chunks, self.running_for)?;
         Ok(output.events)
     }
 
@@ -115,7 +174,7 @@ fn a_reload_has_the_same_state_events_and_ids_with_or_without_a_checkpoint() {
     let mut written = Vec::new();
     for round in 0..6 {
         let ids = server.enqueue(1500, round * 100);
-        ids.iter().step_by(2).for_each(|&id| server.engine.cancel_run(id));
+        ids.iter().step_by(2).for_each(|&id| server.cancel(id));
         written.extend(server.commit().unwrap());
         if round % 3 == 1 {
             server.checkpoint().unwrap();
@@ -134,9 +193,9 @@ fn a_reload_has_the_same_state_events_and_ids_with_or_without_a_checkpoint() {
 fn a_checkpoint_in_the_middle_of_a_commit_replays_only_what_follows_it() {
     let mut server = Server::new(KEEP_ALL);
     let ids = server.enqueue(3, 0);
-    server.engine.cancel_run(ids[0]);
+    server.cancel(ids[0]);
     let (position, snapshot) = (server.engine.pending_events() as u64, server.engine.snapshot());
-    server.engine.cancel_run(ids[1]);
+    server.cancel(ids[1]);
     server.commit().unwrap();
     server.journal.write_checkpoint(position, &snapshot).unwrap();
     assert!(server.reload().state() == server.state());
@@ -179,6 +238,9 @@ fn a_crash_at_any_step_of_housekeeping_loses_nothing_and_leaves_no_rubbish() {
         let mut server = Server::new(retention);
         server.enqueue(1000, 100);
         server.churn(20, 300);
+        server.declare("kept");
+        server.connect();
+        let kept = server.run("kept", Outcome::Succeeded, 300);
         server.checkpoint().unwrap();
         for _ in 0..3 {
             server.running_for += Duration::from_secs(2);
@@ -199,13 +261,12 @@ fn a_crash_at_any_step_of_housekeeping_loses_nothing_and_leaves_no_rubbish() {
         reloaded.events_from(reloaded.journal.start());
         reloaded.running_for = Duration::from_secs(100);
         reloaded.keep_house().unwrap();
-        for kind in *b"lsp" {
-            assert_eq!(
-                reloaded.keys_of_kind(kind),
-                Vec::<Vec<u8>>::new(),
-                "after commit {nth} failed"
-            );
-        }
+        let keys = b"lsphi".map(|kind| reloaded.keys_of_kind(kind).len());
+        assert_eq!(keys, [0, 0, 2, 1, 1], "after commit {nth} failed");
+        assert_eq!(
+            reloaded.payload_bytes(reloaded.journal.finished_run(kept).unwrap().unwrap().blobs()),
+            300
+        );
     }
 }
 
@@ -226,11 +287,87 @@ fn the_store_levels_off_at_its_budget_and_keeps_what_is_live() {
     let server = server.reload();
     assert!(matches!(server.journal.read(0), Err(JournalError::Trimmed)));
     assert!(server.journal.finished_run(first).unwrap().is_none());
-    assert!(server.journal.payload(first).unwrap().is_none());
-    assert!(server.journal.finished_run(last).unwrap().is_some());
-    assert_eq!(server.journal.payload(last).unwrap().unwrap().as_bytes().len(), 400);
-    assert!(server.engine.get_run(waiting).unwrap().has_stored_payload);
-    assert_eq!(server.journal.payload(waiting).unwrap().unwrap().as_bytes().len(), 5000);
+    assert_eq!(
+        server.payload_bytes(server.journal.finished_run(last).unwrap().unwrap().blobs()),
+        400
+    );
+    assert_eq!(server.payload_bytes(server.engine.get_run(waiting).unwrap().blobs), 5000);
+}
+
+#[test]
+fn neither_a_busy_job_nor_a_flood_of_failures_pushes_out_a_quiet_jobs_last_runs() {
+    let mut server = Server::new(Retention { bytes: 100_000, ..KEEP_ALL });
+    for name in ["quiet", "busy", "deleted"] {
+        server.declare(name);
+    }
+    server.connect();
+    let quiet: Vec<_> = (0..25).map(|_| server.run("quiet", Outcome::Succeeded, 300)).collect();
+    server.run("deleted", Outcome::Succeeded, 300);
+    server.engine.delete_job("deleted", None).unwrap();
+    let mut failed = Vec::new();
+    for _ in 0..150 {
+        failed.push(server.run("busy", Outcome::Failed, 100_000));
+        server.run("busy", Outcome::Succeeded, 300);
+        server.keep_house().unwrap();
+    }
+
+    let server = server.reload();
+    assert_eq!(server.listed("quiet", None), quiet[5..]);
+    assert_eq!(server.listed("deleted", None), [0; 0]);
+    let oldest = server.journal.finished_run(quiet[5]).unwrap().unwrap().blobs();
+    assert_eq!(server.payload_bytes(oldest), 300);
+    assert_eq!(server.journal.log_lines(oldest.log.unwrap(), 0).unwrap()[0].text, "quiet");
+
+    // About 40 fit under the cap on failures, beside the 10 that are among the job's last 20.
+    let kept_failures = server.listed("busy", Some(State::Failed));
+    assert!(
+        (45..56).contains(&kept_failures.len()) && failed.ends_with(&kept_failures),
+        "{kept_failures:?}"
+    );
+    let runs = server.listed("quiet", None).len() + server.listed("busy", None).len();
+    assert_eq!(server.keys_of_kind(b'p').len(), 2 * runs);
+}
+
+#[test]
+fn a_retried_run_leaves_its_old_record_wherever_that_was() {
+    for runs_between in [0, 30, 400] {
+        let mut server = Server::new(Retention { bytes: 100_000, ..KEEP_ALL });
+        server.declare("job");
+        server.connect();
+        let id = server.run("job", Outcome::Failed, 300);
+        (0..runs_between).for_each(|_| drop(server.churn(1, 400)));
+        server.keep_house().unwrap();
+        assert_eq!(server.keys_of_kind(b'i').len(), usize::from(runs_between == 400));
+
+        server.retry(id);
+        server.commit().unwrap();
+        server = server.reload();
+        assert_eq!(server.listed("job", None), [0; 0]);
+        assert!(server.journal.finished_run(id).unwrap().is_none());
+
+        let hello = api::Hello {
+            handlers: vec!["job".into()],
+            slots: 1,
+            worker_id: server.engine.get_run(id).unwrap().run.attempts[1].worker_id.clone(),
+            ..Default::default()
+        };
+        server.engine.worker_message(
+            1,
+            WorkerInput::new(api::WorkRequest { hello: Some(hello), ..Default::default() }, true)
+                .unwrap(),
+        );
+        server.report(id, Outcome::Succeeded, None);
+        for _ in 0..3 {
+            server.commit().unwrap();
+            server = server.reload();
+            assert_eq!(server.listed("job", Some(State::Failed)), [0; 0]);
+            assert_eq!(server.listed("job", None), [id]);
+            let run = server.journal.finished_run(id).unwrap().unwrap();
+            assert_eq!((run.state(), server.payload_bytes(run.blobs())), (State::Succeeded, 300));
+            (0..10).for_each(|_| drop(server.churn(20, 400)));
+            server.keep_house().unwrap();
+        }
+    }
 }
 
 #[test]
@@ -258,43 +395,22 @@ fn pages_of_history_agree_with_a_plain_list_whatever_the_order_of_finishing() {
     let mut server = Server::new(Retention { bytes: 16_000, ..KEEP_ALL });
     let jobs = ["busy", "busy", "busy", "busy", "other"];
     for name in ["busy", "other", "rare"] {
-        let mut job = api::Job { name: name.into(), handler: "work".into(), ..Default::default() };
-        job.set_overlap(api::overlap::Policy::Allow);
-        server
-            .engine
-            .schedule_job(Definition::new(job, jiff::tz::db()).unwrap(), None, None)
-            .unwrap();
+        server.declare(name);
     }
-    let hello = api::Hello { handlers: vec!["work".into()], slots: 1000, ..Default::default() };
-    let first = api::WorkRequest {
-        hello: Some(hello),
-        pong: Some(api::Pong { id: "1".into() }),
-        ..Default::default()
-    };
-    server.engine.worker_message(1, WorkerInput::new(first, true).unwrap());
+    server.connect();
 
     let mut runs: Vec<_> = (0..900)
         .map(|index| if index % 400 == 1 { "rare" } else { jobs[random.usize(..jobs.len())] })
-        .map(|job| (server.engine.run_job(job, None, None).unwrap(), job))
+        .map(|job| (server.engine.run_job(job, None, None, None).unwrap(), job))
         .collect();
     random.shuffle(&mut runs);
     let mut expected = BTreeMap::new();
     for (id, job) in runs {
         let (state, outcome) = match random.u8(..10) {
-            0 => (State::Failed, api::attempt_result::Outcome::Failed),
-            _ => (State::Succeeded, api::attempt_result::Outcome::Succeeded),
+            0 => (State::Failed, Outcome::Failed),
+            _ => (State::Succeeded, Outcome::Succeeded),
         };
-        let attempt = server.journal.ids().attempt(belfry_engine::AttemptId {
-            run: id,
-            number: 1,
-            worker: 1,
-        });
-        let results =
-            vec![api::AttemptResult { attempt, outcome: outcome.into(), ..Default::default() }];
-        server.engine.worker_message(
-            1,
-            WorkerInput::new(api::WorkRequest { results, ..Default::default() }, false).unwrap(),
-        );
+        server.report(id, outcome, None);
         expected.insert(id, (job, state));
         if random.u8(..8) == 0 {
             server.commit().unwrap();
@@ -306,7 +422,7 @@ fn pages_of_history_agree_with_a_plain_list_whatever_the_order_of_finishing() {
     assert!(server.keys_of_kind(b's').len() > 10);
     for job in [None, Some("other"), Some("rare"), Some("unknown")] {
         for state in [None, Some(State::Failed), Some(State::Cancelled)] {
-            let query = RunQuery { job: job.map(Into::into), state };
+            let query = RunQuery { job: job.map(Into::into), state, ..Default::default() };
             let (mut found, mut before) = (Vec::<RunId>::new(), RunId::MAX);
             loop {
                 let page = server.journal.finished_runs(&query, before, 70).unwrap();

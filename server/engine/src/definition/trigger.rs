@@ -17,6 +17,7 @@ use crate::{
 
 /// Counting uneven slots means visiting each, which a long outage would make slow.
 const MAX_COUNTED_SLOTS: u64 = 100;
+const MICROS_PER_MILLI: u64 = 1000;
 
 #[derive(Clone, Debug)]
 pub(crate) struct TriggerRule {
@@ -81,7 +82,7 @@ impl TriggerRule {
             end,
             start_paused: trigger.start_paused,
             count: count.and_then(NonZeroU32::new),
-            offset: offset as Micros,
+            offset: (offset - offset % MICROS_PER_MILLI) as Micros,
             misfire: validate::known("misfire", trigger.misfire)?,
             misfire_threshold: threshold.unwrap_or(micros(limits::MISFIRE_THRESHOLD)),
             payload: OwnPayload::new(trigger.payload.clone())?,
@@ -212,7 +213,7 @@ impl TriggerRule {
     pub fn describe(&self) -> String {
         let mut parts = vec![self.schedule.as_ref().map(Schedule::describe).unwrap_or_default()];
         if self.offset > 0 {
-            parts.push(format!("{:.3?} later for jitter", to_duration(self.offset)));
+            parts.push(format!("{:?} later for jitter", to_duration(self.offset)));
         }
         parts.extend(self.start.map(|start| format!("from {}", to_jiff(start))));
         parts.extend(self.end.map(|end| format!("until {}", to_jiff(end))));

@@ -24,7 +24,7 @@ impl Engine {
             _ => return,
         };
         if failures > 0 && rare.pause_after_failures.is_some_and(|limit| failures % limit == 0) {
-            let note = format!("paused by itself after {failures} failures in a row");
+            let note = format!("{failures} runs in a row failed");
             let by_operator = self.state.jobs[job].pause.clone();
             self.set_job_pause(job, by_operator.or(Some(note.as_str().into())));
         }

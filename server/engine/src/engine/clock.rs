@@ -44,25 +44,25 @@ impl Engine {
         if step.abs() <= MIN_STEP {
             return;
         }
-        self.emit(Change::ClockStepped(step));
         self.steps.keep_requests_until = self.now.steady + micros(limits::REQUEST_ID_LIFETIME);
         if step > 0 {
-            return;
+            return self.emit(Change::ClockStepped(step));
         }
+        // Nothing but slots and times that users chose should wait for the clock to come back.
         let new = Steps {
             last_earlier_run: self.state.counters.run,
             time_then: self.now.wall,
             ..self.steps
         };
-        let moved = self
-            .state
-            .runs
-            .iter()
-            .filter(|(id, run)| new.due(*id, run) != self.steps.due(*id, run));
-        let moved: Vec<RunId> = moved.map(|(id, _)| id).collect();
+        let is_moved = |(id, run): &(RunId, &Run)| {
+            run.is_delayed() || new.due(*id, run) != self.steps.due(*id, run)
+        };
+        let moved: Vec<RunId> = self.state.runs.iter().filter(is_moved).map(|(id, _)| id).collect();
         moved.iter().for_each(|&id| self.withdraw_run(id));
+        self.emit(Change::ClockStepped(step));
         self.steps = new;
         moved.iter().for_each(|&id| self.offer_run_by_id(id));
+        self.reopen_queues_due_by(Micros::MAX);
     }
 
     /// Whether a clock that was ahead has left this trigger waiting for a time that it has had.

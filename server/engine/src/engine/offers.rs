@@ -31,6 +31,7 @@ impl Engine {
 
     /// Offers one part that is waiting again.
     pub(super) fn offer_part(&mut self, part: Part) {
+        self.follow_job(part.run);
         let run = &self.state.runs[part.run];
         if !self.is_blocked(part.run, run) {
             self.dispatcher.add(&self.lane(run), self.entry(part, run), self.now.wall);
@@ -64,11 +65,12 @@ impl Engine {
         }
     }
 
-    /// Sends a run that is not on offer where its job's new definition says.
+    /// Sends a run that has parts waiting, and none on offer, where its job now says.
     pub(super) fn follow_job(&mut self, id: RunId) {
         let run = &self.state.runs[id];
         if let Some(job) =
             self.rules.get(run.origin.job_id).filter(|job| job.route != run.origin.route)
+            && waiting_shards(run).next().is_some()
         {
             let origin = Shared::new(Origin { route: job.route.clone(), ..(*run.origin).clone() });
             let (from, scheduled) = (run.origin.route.queue.clone(), run.scheduled);

@@ -92,8 +92,10 @@ impl Engine {
                 }
                 Some(run) if !run.has_begun() => run.origin.clone(),
                 _ => {
-                    return Err(engine
-                        .wrong_state(id, "has already started or finished, so it cannot be moved"));
+                    return Err(engine.wrong_state(
+                        id,
+                        "has already started or finished, so it cannot be moved",
+                    ));
                 }
             };
             engine.withdraw_run(id);

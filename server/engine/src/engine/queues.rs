@@ -99,10 +99,8 @@ impl Engine {
         }
     }
 
-    pub(super) fn reopen_due_queues(&mut self) {
-        while let Some((_, queue)) =
-            self.queue_timers.first().filter(|(due, _)| *due <= self.now.wall)
-        {
+    pub(super) fn reopen_queues_due_by(&mut self, time: Micros) {
+        while let Some((_, queue)) = self.queue_timers.first().filter(|(due, _)| *due <= time) {
             self.dispatcher.reopen(queue);
             self.queue_timers.pop_first();
         }

@@ -52,8 +52,11 @@ impl Engine {
             Misfire::Skip if !self.dispatcher.has_worker(&self.rules[job].route) => {
                 self.postpone(job, index, Some(due + rule.misfire_threshold + 1));
             }
-            Misfire::FireAll if is_missed && !self.can_take_missed_slot(job, index) => {
-                self.postpone(job, index, None)
+            Misfire::FireAll
+                if (is_missed || self.is_catching_up(job, index, due))
+                    && !self.can_take_missed_slot(job, index) =>
+            {
+                self.postpone(job, index, None);
             }
             Misfire::FireOnce | Misfire::Unspecified if is_missed => {
                 let later = rule
@@ -67,6 +70,13 @@ impl Engine {
             _ => return Some(due),
         }
         None
+    }
+
+    /// Whether `slot` had already come when the trigger made its latest run. The last few slots of an
+    /// outage are too young to be missed, and must not be lost to the runs of the others.
+    fn is_catching_up(&self, job: JobId, index: usize, slot: Micros) -> bool {
+        let latest = self.runs_of_trigger(job, &self.trigger(job, index).1.name).next();
+        latest.is_some_and(|(_, run)| run.created >= slot)
     }
 
     /// Whether a slot could become a run now without being skipped, replacing one or piling up.

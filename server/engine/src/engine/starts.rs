@@ -17,7 +17,7 @@ impl Engine {
         if self.namespace_pause().is_some() {
             return;
         }
-        self.reopen_due_queues();
+        self.reopen_queues_due_by(self.now.wall);
         for _ in 0..MAX_PER_TICK {
             let now = self.now.wall;
             let next = self.dispatcher.next(now, |queue| {

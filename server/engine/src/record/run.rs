@@ -138,6 +138,11 @@ impl Run {
         self.shards().iter().filter_map(|shard| shard.running.as_ref())
     }
 
+    /// Whether it has a backoff or a snooze.
+    pub fn is_delayed(&self) -> bool {
+        self.shards().iter().any(|shard| shard.standing.not_before.is_some())
+    }
+
     pub fn running_count(&self) -> u32 {
         self.progress.as_ref().map_or(0, |progress| progress.running)
     }

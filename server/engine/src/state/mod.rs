@@ -103,6 +103,7 @@ impl State {
             Change::RequestsForgotten(count) => {
                 (0..*count).for_each(|_| self.forget_oldest_request())
             }
+            Change::ClockStepped(step @ ..0) => self.shift_delays(*step)?,
             Change::ChildSkipped(_) | Change::ClockStepped(_) => {}
         }
         Ok(())

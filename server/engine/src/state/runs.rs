@@ -5,7 +5,7 @@ use prost::Message;
 
 use super::{Inconsistent, ORIGIN_BYTES, RUN_BYTES, State};
 use crate::{
-    RunId,
+    Micros, RunId,
     event::{
         AttemptChanged, AttemptEnded, AttemptRef, AttemptStarted, RunFinished, RunMoved, RunSplit,
     },
@@ -46,6 +46,18 @@ impl State {
             running.origin.get_or_insert_with(|| run.origin.clone());
         }
         (run.origin, run.scheduled) = (moved.origin.clone(), moved.scheduled);
+        Ok(())
+    }
+
+    pub(super) fn shift_delays(&mut self, by: Micros) -> Result<(), Inconsistent> {
+        let delayed: Vec<RunId> =
+            self.runs.iter().filter(|(_, run)| run.is_delayed()).map(|(id, _)| id).collect();
+        for id in delayed {
+            let shards = self.progress_mut(id)?.shards.iter_mut();
+            shards
+                .filter_map(|shard| shard.standing.not_before.as_mut())
+                .for_each(|time| *time += by);
+        }
         Ok(())
     }
 

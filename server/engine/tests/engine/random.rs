@@ -8,69 +8,139 @@ use fastrand::Rng;
 
 use crate::{notation::ID_PREFIX, world::World};
 
-/// The first two are always exclusive.
-const JOBS: [&str; 3] = ["g/one", "g/two", "mixed"];
+/// The first two are always exclusive, and the last always has the key.
+const JOBS: [&str; 4] = ["g/one", "g/two", "mixed", "keyed"];
 const WORKERS: [&str; 3] = ["a", "b", "c"];
+/// Only runs with the key use this handler, and only they and the limited queue have limits.
+const KEYED: &str = "handler: locked, concurrency: {key: k, limit: 2}";
+const KEY_LIMIT: usize = 2;
+const QUEUE_LIMIT: usize = 2;
 
 #[test]
-fn no_sequence_of_calls_doubles_a_slot_overlaps_a_job_or_strands_a_run() {
-    let mut started = 0;
-    for seed in 0..150 {
+fn no_sequence_of_calls_doubles_a_slot_passes_a_limit_or_strands_a_run() {
+    let seeds = std::env::var("BELFRY_SEEDS").map_or(150, |seeds| seeds.parse().unwrap());
+    let mut seen = BTreeSet::new();
+    for seed in 0..seeds {
         let (mut random, mut world) = (Rng::with_seed(seed), World::new());
         let mut script: Vec<String> = WORKERS.map(|name| worker(&mut random, name)).into();
-        for step in 0..120 {
-            if step >= script.len() {
-                script.push(command(&mut random, &world));
+        script.push(format!("queue {{name: q, concurrency: {QUEUE_LIMIT}}}"));
+        script.push("calendar {name: c}".into());
+        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+            for step in 0..150 {
+                if step >= script.len() {
+                    script.push(command(&mut random, &world));
+                }
+                world.play(&script[step]);
             }
-            world.play(&script[step]);
-        }
-
-        // With the faults over and no more slots coming, all that is left must finish.
-        for job in JOBS {
-            world.play(&format!("schedule {{name: {job}}}"));
-        }
-        for name in WORKERS {
-            world.play(&format!("{name} freezes"));
-        }
-        world.play("worker last {handlers: [work, other]} works 10ms");
-        world.play("wait 15s");
-        let stranded = world.engine.list_runs(&RunQuery::default(), RunId::MAX, 5).items;
-        assert!(stranded.is_empty(), "seed {seed}: {stranded:?}\n{}", script.join("\n"));
-
-        if let Err(fault) = judge(&world.events) {
-            panic!("seed {seed}: {fault}\n{}", script.join("\n"));
-        }
-        started += world.events.iter().filter(|event| event.r#type() == Type::RunStarted).count();
+            assert_all_finish(&mut world);
+            judge(&world.events);
+        }));
+        assert!(outcome.is_ok(), "seed {seed} failed:\n{}", script.join("\n"));
+        seen.extend(world.events.iter().map(api::Event::r#type));
     }
-    assert!(started > 3000, "only {started} attempts were made");
+    let all = (1..).map_while(|number| Type::try_from(number).ok());
+    let unseen: Vec<_> = all.filter(|kind| !seen.contains(kind)).collect();
+    assert_eq!(
+        unseen,
+        [Type::CalendarDeleted],
+        "the scripts should reach every other kind of event"
+    );
 }
 
-fn judge(events: &[api::Event]) -> Result<(), String> {
-    let mut running = BTreeMap::new();
+/// With the faults over and no more slots coming, all that is left must finish.
+fn assert_all_finish(world: &mut World) {
+    for job in JOBS {
+        let rest = if job == "keyed" { KEYED } else { "" };
+        world.play(&format!("schedule {{name: {job}, {rest}}}"));
+    }
+    for line in [
+        "a freezes",
+        "b freezes",
+        "c freezes",
+        "resume {queue: q}",
+        "resume {namespace: true}",
+        "wait 5s",
+    ] {
+        world.play(line);
+    }
+    let unfinished =
+        |world: &World| world.engine.list_runs(&RunQuery::default(), RunId::MAX, 1000).items;
+    for (id, _) in unfinished(world) {
+        world.play(&format!("release {id} to run again"));
+    }
+    world.play(
+        "worker last {handlers: [work, other, locked], labels: {zone: eu}, slots: 3} works 10ms",
+    );
+    world.play("wait 30s");
+    assert_eq!(unfinished(world), []);
+    assert_eq!(
+        world
+            .engine
+            .list_queues("", 10)
+            .items
+            .iter()
+            .map(|queue| queue.status.as_ref().unwrap().running)
+            .sum::<u64>(),
+        0
+    );
+}
+
+fn judge(events: &[api::Event]) {
+    let mut running: BTreeMap<(&str, u32), &api::Event> = BTreeMap::new();
     let mut slots = BTreeSet::new();
     for event in events {
         match event.r#type() {
-            Type::RunCreated if !event.trigger.is_empty() => {
+            Type::RunCreated if event.trigger.starts_with('x') => {
                 let time = event.scheduled_time.map(|time| (time.seconds, time.nanos));
-                if !slots.insert((&event.job, &event.trigger, time)) {
-                    return Err(format!("a slot ran twice: {event:?}"));
-                }
+                assert!(
+                    slots.insert((&event.job, &event.trigger, time)),
+                    "a slot ran twice: {event:?}"
+                );
             }
             Type::JobDeleted => slots.retain(|(job, ..)| **job != event.job),
             Type::RunStarted => {
-                let is_exclusive = event.job.starts_with("g/");
-                let overlaps = is_exclusive && running.values().any(|job| *job == &event.job);
-                if running.insert(&event.run, &event.job).is_some() || overlaps {
-                    return Err(format!("two at once: {event:?}"));
-                }
+                assert!(
+                    running.insert((&event.run, event.shard), event).is_none(),
+                    "started twice: {event:?}"
+                );
+                let count = |wanted: &dyn Fn(&api::Event) -> bool| {
+                    running.values().filter(|other| wanted(other)).count()
+                };
+                let others_of_job =
+                    count(&|other| other.job == event.job && other.run != event.run);
+                assert!(
+                    !event.job.starts_with("g/") || others_of_job == 0,
+                    "two at once: {event:?}"
+                );
+                assert!(
+                    count(&|other| other.handler == "locked") <= KEY_LIMIT,
+                    "past the key's limit: {event:?}"
+                );
+                assert!(
+                    count(&|other| other.queue == "q") <= QUEUE_LIMIT,
+                    "past the queue's limit: {event:?}"
+                );
             }
-            Type::RunSucceeded | Type::RunFailed | Type::RunCancelled | Type::AttemptLost => {
-                running.remove(&event.run);
+            Type::AttemptLost
+            | Type::AttemptFailed
+            | Type::AttemptSnoozed
+            | Type::AttemptReleased
+            | Type::ShardEnded => {
+                assert!(
+                    running.remove(&(&event.run, event.shard)).is_some(),
+                    "ended twice: {event:?}"
+                );
+            }
+            Type::RunSucceeded | Type::RunFailed | Type::RunCancelled => {
+                running.remove(&(&event.run, 0));
+                assert!(
+                    running.keys().all(|(run, _)| *run != event.run),
+                    "ended before its shards: {event:?}"
+                );
             }
             _ => {}
         }
     }
-    Ok(())
 }
 
 fn pick<'a>(random: &mut Rng, choices: &[&'a str]) -> &'a str {
@@ -78,73 +148,147 @@ fn pick<'a>(random: &mut Rng, choices: &[&'a str]) -> &'a str {
 }
 
 fn worker(random: &mut Rng, name: &str) -> String {
-    let handlers = pick(random, &["work", "other", "work, other"]);
-    let queues = pick(random, &["", "", "default", "q"]);
+    let handlers = pick(random, &["work, locked", "other", "work, other, locked"]);
+    let extra =
+        pick(random, &["", "", "queues: [default],", "queues: [q],", "labels: {zone: eu},"]);
     let works = pick(random, &["", "works 100ms", "works 1500ms"]);
-    let slots = random.u8(1..4);
     format!(
-        "worker {name} {{handlers: [{handlers}], queues: [{queues}], slots: {slots}, lease: 2s}} {works}"
+        "worker {name} {{handlers: [{handlers}], {extra} slots: {}, lease: 2s}} {works}",
+        random.u8(1..4)
     )
+}
+
+/// What jobs and enqueued runs have in common.
+fn settings(random: &mut Rng, is_keyed: bool) -> String {
+    let handler = if is_keyed { KEYED } else { pick(random, &["handler: work", "handler: other"]) };
+    let choices = [
+        ["", "", "queue: q,"],
+        ["", "timeout: 1s,", "priority: 5,"],
+        ["", "onLost: FAIL,", "onLost: HOLD,"],
+        ["", "payload: {text: p},", "retry: {maxAttempts: 3, initialDelay: 0.2s},"],
+        ["", "routing: STICKY,", "workerLabels: {zone: eu},"],
+    ];
+    format!("{} {handler}", choices.map(|choices| pick(random, &choices)).concat())
 }
 
 fn job(random: &mut Rng, name: &str) -> String {
     let mut trigger = |name| {
         let schedules = [
             "interval: {every: 0.7s}",
-            "interval: {every: 1s}, startTime: T+0s",
+            "interval: {every: 1s}, startTime: T+0s, count: 9",
             "fixedDelay: {delay: 0.5s}",
             "cron: {expression: '*/2 * * * * *'}",
             "once: {time: T+3s}",
         ];
-        format!("{{name: {name}, {}}}", pick(random, &schedules))
+        let extra = [
+            "",
+            "",
+            "misfire: FIRE_ALL,",
+            "misfire: SKIP, misfireThreshold: 1s,",
+            "calendars: [c],",
+            "jitter: 1s,",
+        ];
+        format!("{{name: {name}, {} {}}}", pick(random, &extra), pick(random, &schedules))
     };
-    let triggers = [trigger("x"), trigger("z")].join(", ");
-    let overlap = if name == "mixed" { pick(random, &["ALLOW", "QUEUE_ONE"]) } else { "QUEUE_ONE" };
-    let (handler, queue) = (pick(random, &["work", "other"]), pick(random, &["default", "q"]));
+    let triggers =
+        [trigger("x1"), trigger("x2"), "{name: filled, interval: {every: 5s}}".into()].join(", ");
+    let overlaps = ["QUEUE_ONE", "QUEUE_ALL", "SKIP", "REPLACE", "ALLOW", "ALLOW"];
+    let overlap = pick(random, if name.starts_with("g/") { &overlaps[..4] } else { &overlaps });
+    let split = pick(random, &["", "", "shards: 3,", "broadcast: true,"]);
     let extra = pick(
         random,
-        &["", "timeout: 1s,", "onLost: FAIL,", "maxWaiting: 2,", "payload: {text: p},"],
+        &[
+            "",
+            "maxWaiting: 2,",
+            "onSuccess: [keyed],",
+            "onFailure: [g/one],",
+            "pauseAfterFailures: 1,",
+        ],
     );
+    let settings = settings(random, name == "keyed");
     format!(
-        "schedule {{name: {name}, handler: {handler}, queue: {queue}, overlap: {overlap}, {extra} \
-         triggers: [{triggers}]}}"
+        "schedule {{name: {name}, overlap: {overlap}, {split} {extra} {settings}, triggers: [{triggers}]}}"
     )
 }
 
 fn command(random: &mut Rng, world: &World) -> String {
     let (name, who) = (pick(random, &JOBS), pick(random, &WORKERS));
-    let attempts = &world.workers[who].attempts;
-    let held =
-        attempts.iter().filter(|(_, attempt)| world.workers[who].held.contains_key(*attempt));
-    let held: Vec<_> = held.map(|(run, _)| &run[ID_PREFIX.len()..]).chain(["1"]).collect();
-    let run = pick(random, &held);
-    let target =
-        [format!("{{job: {name}}}"), format!("{{job: {name}, trigger: x}}"), "{group: g}".into()];
-    match random.u8(0..24) {
-        0..3 => job(random, name),
-        3 => format!("run {name}"),
-        4 => format!(
-            "enqueue {{handler: {}}} request={}",
-            pick(random, &["work", "other"]),
-            random.u8(..20)
+    let held = world.workers[who].held.keys().map(|attempt| &attempt[ID_PREFIX.len()..]);
+    let attempt = pick(random, &held.chain(["1"]).collect::<Vec<_>>());
+    let run = random.u64(1..=world.finished.len() as u64 + 6);
+    let (whole, one) = (format!("{{job: {name}}}"), format!("{{job: {name}, trigger: x1}}"));
+    let pausable = pick(random, &[&whole, &one, "{group: g}", "{queue: q}", "{namespace: true}"]);
+    match random.u8(0..36) {
+        0..4 => job(random, name),
+        4 => format!("run {name}"),
+        5 | 6 => {
+            let (is_keyed, unique) = (random.bool(), pick(random, &["", "uniqueKey: u,"]));
+            format!(
+                "enqueue {{{unique} {}}} request={}",
+                settings(random, is_keyed),
+                random.u8(..20)
+            )
+        }
+        7 => format!("cancel {run}"),
+        8 => pick(
+            random,
+            &[
+                &format!("delete {name}"),
+                &format!("pause {pausable}"),
+                "cancel-all {queue: q}",
+                "move u T+2s",
+            ],
+        )
+        .into(),
+        9 | 10 => format!("resume {pausable}"),
+        11 => format!("{who} {}", pick(random, &["freezes", "disconnects", "drains", "closes"])),
+        12..15 => format!("{who} reconnects"),
+        15 => worker(random, who),
+        16 => pick(
+            random,
+            &["restart", "restart after 8s", "stall 1s", "step-clock -3s", "step-clock +9s"],
+        )
+        .into(),
+        17 => format!(
+            "release {} {}",
+            attempt.split('.').next().unwrap(),
+            pick(random, &["", "to run again"])
         ),
-        5 => format!("cancel {}", random.u64(1..=world.finished.len() as u64 + 4)),
-        6 if random.bool() => format!("delete {name}"),
-        6 => format!("pause {}", target[random.usize(..3)]),
-        7 => format!("resume {}", target[random.usize(..3)]),
-        8 => format!("{who} {}", pick(random, &["freezes", "disconnects", "drains", "closes"])),
-        9..12 => format!("{who} reconnects"),
-        12 => worker(random, who),
-        13 => pick(random, &["restart", "restart after 8s", "stall 1s"]).into(),
-        14..18 => {
+        18 => format!("retry {run}"),
+        19 => {
+            let backfill = format!(
+                "backfill {{job: {name}, trigger: filled, startTime: T-10s, endTime: T+0s}}"
+            );
+            let calendars = ["calendar {name: c}", "calendar {name: c, cron: '0-9 * * * * ?'}"];
+            let rate = "queue {name: default, rate: {starts: 20, per: 1s}}";
+            pick(
+                random,
+                &[
+                    &backfill,
+                    calendars[0],
+                    calendars[1],
+                    rate,
+                    &format!("drain {who}"),
+                    &format!("restore {who}"),
+                ],
+            )
+            .into()
+        }
+        20 => format!(
+            "{who} updates {attempt} {{lines: [{{text: hello}}], progress: {{percent: {}}}}}",
+            random.u8(..100)
+        ),
+        21..27 => {
             let results = [
-                "{data: {text: d}}",
+                "{data: {text: d}, output: {text: o}}",
                 "{nextDelay: 0s}",
                 "{outcome: FAILED, nextDelay: 2s}",
+                "{outcome: FAILED, noRetry: true}",
                 "{outcome: CANCELLED}",
                 "{outcome: ABANDONED}",
+                "{outcome: SNOOZED, snooze: 1s}",
             ];
-            format!("{who} reports {run} {}", pick(random, &results))
+            format!("{who} reports {attempt} {}", pick(random, &results))
         }
         _ => format!("wait {}ms", random.u32(1..1500)),
     }

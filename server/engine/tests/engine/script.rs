@@ -1,8 +1,12 @@
 //! The commands of a script.
 
-use belfry_engine::{Definition, JobQuery, PauseTarget, Refusal, RequestId, RunId, Submission};
+use belfry_engine::{
+    CalendarDefinition, Definition, JobQuery, OwnPayload, PauseRequest, QueueDefinition, Refusal,
+    RequestId, RunId, RunQuery, RunTarget, Submission,
+};
 use belfry_proto::v1::{self as api, attempt_result::Outcome, event::Type};
 use jiff::tz::TimeZoneDatabase;
+use prost::Message;
 
 use crate::{
     notation::{self, ID_PREFIX, length, read, show},
@@ -12,6 +16,11 @@ use crate::{
 
 fn first_word(text: &str) -> (&str, &str) {
     text.split_once(' ').unwrap_or((text, ""))
+}
+
+/// A run's id, or else a unique key.
+fn target(text: &str) -> RunTarget {
+    text.parse().map_or_else(|_| RunTarget::UniqueKey(text.into()), RunTarget::Id)
 }
 
 impl World {
@@ -60,13 +69,15 @@ impl World {
                 }
             }
             "delete" => self.engine.delete_job(rest, request)?,
-            "pause" | "resume" => {
-                let api::PauseTriggerRequest { job, trigger, group, .. } = read(rest);
-                let target = PauseTarget::new(&job, &trigger, &group)?;
-                self.engine.set_paused(&target, verb == "pause", request)?;
+            "pause" => {
+                let call = api::PauseTriggerRequest { request_id: request_id.into(), ..read(rest) };
+                self.engine.set_paused(PauseRequest::pause(call)?)?;
             }
+            "resume" => self.engine.set_paused(PauseRequest::resume(&read(rest))?)?,
             "run" => {
-                let id = self.engine.run_job(rest, None, request)?;
+                let (name, payload) = first_word(rest);
+                let payload = OwnPayload::new((!payload.is_empty()).then(|| read(payload)))?;
+                let id = self.engine.run_job(name, payload, None, request)?;
                 if request.is_some() {
                     self.say(format!("run {id}"));
                 }
@@ -74,15 +85,67 @@ impl World {
             "enqueue" => {
                 let mut call: api::EnqueueRequest = read(&format!("{{runs: [{rest}]}}"));
                 call.request_id = request_id.into();
-                let ids = self.engine.enqueue(Submission::new(call, None)?)?;
-                if request.is_some() {
-                    self.say(format!("runs {:?}", ids.collect::<Vec<_>>()));
+                let answer = self.engine.enqueue(Submission::new(call, None)?)?;
+                if request.is_some() || answer.duplicates().next().is_some() {
+                    self.say(format!("runs {:?}", answer.runs().collect::<Vec<_>>()));
                 }
             }
-            "cancel" => self.engine.cancel_run(rest.parse().unwrap()),
+            "backfill" => {
+                let call = api::BackfillRequest { request_id: request_id.into(), ..read(rest) };
+                let response = self.engine.backfill(&call, None)?;
+                self.say(show(&response, &[]));
+            }
+            "cancel" => drop(self.engine.cancel_run(&target(rest), request)?),
+            "cancel-all" => {
+                drop(self.engine.cancel_runs(&RunQuery::new(&read(rest))?, RunId::MAX, false))
+            }
+            "move" => {
+                let (run, time) = first_word(rest);
+                self.engine.move_run(
+                    &target(run),
+                    notation::T + notation::signed_length(&time[1..]),
+                    request,
+                )?;
+            }
+            "release" => {
+                let (run, again) = first_word(rest);
+                self.engine.release_run(run.parse().unwrap(), again == "to run again", request)?;
+            }
+            "retry" => match self.finished.get(&rest.parse().unwrap()).cloned() {
+                Some(run) => drop(self.engine.retry_run(run, None, request)?),
+                None => self.say("not finished"),
+            },
+            "queue" => drop(self.engine.set_queue(QueueDefinition::new(read(rest))?, request)?),
+            "calendar" => {
+                let response = self
+                    .engine
+                    .set_calendar(CalendarDefinition::new(read(rest), &self.zones)?, request)?;
+                if response.triggers_without_slots > 0 {
+                    self.say(show(&response, &["changed"]));
+                }
+            }
+            "delete-calendar" => self.engine.delete_calendar(rest, request)?,
+            "drain" | "restore" => {
+                let call = api::DrainWorkerRequest {
+                    id: self.worker(rest).hello.worker_id.clone(),
+                    undo: verb == "restore",
+                    ..read("")
+                };
+                self.engine.drain_worker(&call)?;
+            }
+            "replan" => {
+                let count = self.engine.replan_triggers(false);
+                self.say(format!("{count} replanned"));
+            }
             _ => panic!("no command or worker {verb:?}"),
         }
         Ok(())
+    }
+
+    fn run(&self, id: RunId) -> api::Run {
+        self.engine
+            .get_run(id)
+            .map_or_else(|| self.finished[&id].to_api(self.engine.ids()), |live| live.run)
     }
 
     fn show(&mut self, what: &str) {
@@ -92,10 +155,63 @@ impl World {
                 Err(refusal) => refusal.to_string(),
             },
             ("run", id) => {
+                let hidden = [
+                    "id",
+                    "job",
+                    "trigger",
+                    "createTime",
+                    "fence",
+                    "workerId",
+                    "cause",
+                    "handler",
+                    "queue",
+                ];
+                show(&self.run(id.parse().unwrap()), &hidden)
+            }
+            ("wait", id) => self.run(id.parse().unwrap()).wait_reason().as_str_name().to_owned(),
+            ("log", id) => {
                 let id: RunId = id.parse().unwrap();
-                let live = self.engine.get_run(id).map(|live| live.run);
-                let hidden = ["id", "job", "trigger", "createTime", "fence", "workerId", "number"];
-                show(&live.unwrap_or_else(|| self.finished[&id].clone()), &hidden)
+                let blobs = self
+                    .engine
+                    .get_run(id)
+                    .map_or_else(|| self.finished[&id].blobs(), |live| live.blobs);
+                let chunks = blobs
+                    .chunks()
+                    .map(|chunk| api::StreamRunLogResponse::decode(&*self.chunks[&chunk]).unwrap());
+                let lines: Vec<_> =
+                    chunks.flat_map(|chunk| chunk.lines).map(|line| show(&line, &[])).collect();
+                return lines.into_iter().for_each(|line| self.say(line));
+            }
+            ("why", name) => {
+                let mut explanation = self.engine.explain_job(name).unwrap();
+                let ids = 1..=self
+                    .events
+                    .iter()
+                    .filter(|event| event.r#type() == Type::RunCreated)
+                    .count() as RunId;
+                let runs = ids.rev().map(|id| self.run(id)).filter(|run| run.job == name);
+                belfry_engine::explain_runs(&mut explanation, runs.collect());
+                return explanation
+                    .summary
+                    .iter()
+                    .for_each(|line| self.say(line.replace(ID_PREFIX, "")));
+            }
+            ("queues", _) => show(
+                &api::ListQueuesResponse {
+                    queues: self.engine.list_queues("", 100).items,
+                    ..read("")
+                },
+                &[],
+            ),
+            ("preview", request) => {
+                let request: api::PreviewTriggerRequest = read(request);
+                let calendars =
+                    self.engine.calendars_named(&request.trigger.as_ref().unwrap().calendars);
+                show(
+                    &belfry_engine::preview(&request, &self.zones, self.now.wall, &calendars)
+                        .unwrap(),
+                    &["dialect", "timeZone"],
+                )
             }
             ("jobs", filter) => {
                 let page = self.engine.list_jobs(&JobQuery::new(&read(filter)).unwrap(), "", 100);
@@ -147,10 +263,15 @@ impl World {
                 let holding = held.cloned().collect();
                 self.connect(name, holding);
             }
+            ("updates", rest) => {
+                let (run, update) = first_word(rest);
+                let updates =
+                    vec![api::AttemptUpdate { attempt: worker.attempt(run), ..read(update) }];
+                self.send(name, api::WorkRequest { updates, ..Default::default() });
+            }
             ("reports", rest) => {
                 let (run, result) = first_word(rest);
-                let attempt = worker.attempts.get(&format!("{ID_PREFIX}{run}")).cloned();
-                let attempt = attempt.unwrap_or_else(|| format!("{ID_PREFIX}{run}"));
+                let attempt = worker.attempt(run);
                 let mut result = api::AttemptResult { attempt, ..read(result) };
                 if !rest.contains("outcome") {
                     result.set_outcome(Outcome::Succeeded);

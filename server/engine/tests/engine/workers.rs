@@ -21,6 +21,14 @@ pub struct Worker {
     pub attempts: BTreeMap<String, String>,
 }
 
+impl Worker {
+    /// Its latest attempt at a run, or the attempt that is written out.
+    pub fn attempt(&self, text: &str) -> String {
+        let text = format!("{}{text}", notation::ID_PREFIX);
+        self.attempts.get(&text).cloned().unwrap_or(text)
+    }
+}
+
 impl World {
     pub fn worker(&mut self, name: &str) -> &mut Worker {
         self.workers.get_mut(name).unwrap_or_else(|| panic!("no command or worker {name:?}"))
@@ -104,7 +112,7 @@ impl World {
             self.tell(&name, verdict, notation::show(ack, &["accepted"]));
         }
         for firing in firings {
-            self.fire(&name, &firing.to_api(self.engine.ids()));
+            self.fire(&name, &firing.to_api(self.engine.ids(), None));
         }
         for cancel in cancels {
             self.tell(&name, "cancel", notation::show(&cancel.part, &[]));
@@ -124,8 +132,8 @@ impl World {
         self.tell(name, "firing", notation::show(firing, &hidden));
         let now = self.now.steady;
         let worker = self.worker(name);
-        let earlier = worker.attempts.insert(firing.run.clone(), firing.attempt.clone());
-        if earlier.as_ref() != Some(&firing.attempt) {
+        worker.attempts.insert(firing.run.clone(), firing.attempt.clone());
+        if !worker.held.contains_key(&firing.attempt) {
             worker.held.insert(firing.attempt.clone(), worker.works.map(|length| now + length));
             assert!(worker.held.len() <= worker.hello.slots as usize, "{name} is over its slots");
         }

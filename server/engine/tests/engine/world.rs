@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use belfry_engine::{Engine, Event, Ids, Micros, Now, Record, RunId, SessionId, Settings, State};
+use belfry_engine::{
+    BlobId, Engine, Event, Ids, Micros, Now, Record, RunId, SessionId, Settings, State,
+    record::FinishedRun,
+};
 use belfry_proto::v1::{self as api, event::Type};
 use jiff::tz::TimeZoneDatabase;
 use prost::Message;
@@ -23,7 +26,8 @@ pub struct World {
     pub hidden: Vec<Type>,
     /// All that a reader of the event stream would have seen.
     pub events: Vec<api::Event>,
-    pub finished: BTreeMap<RunId, api::Run>,
+    pub finished: BTreeMap<RunId, FinishedRun>,
+    pub chunks: BTreeMap<(BlobId, u32), Vec<u8>>,
     /// Built from the stored form of the events alone.
     replayed: State,
     transcript: Vec<String>,
@@ -43,6 +47,7 @@ impl World {
             hidden: QUIET.to_vec(),
             events: Vec::new(),
             finished: BTreeMap::new(),
+            chunks: BTreeMap::new(),
             replayed: State::default(),
             transcript: Vec::new(),
         }
@@ -75,6 +80,9 @@ impl World {
             if is_idle && !self.engine.next_tick().is_zero() {
                 return;
             }
+            self.chunks.extend(
+                output.chunks.into_iter().map(|chunk| ((chunk.blob, chunk.number), chunk.bytes)),
+            );
             for event in output.events {
                 self.log(&Event::decode(&*event.encode_to_vec()).unwrap());
             }
@@ -87,8 +95,9 @@ impl World {
     fn log(&mut self, event: &Event) {
         self.replayed.apply(event).unwrap();
         if let Some(run) = event.finished_run() {
-            assert!(self.finished.insert(run.id, run.to_api(self.engine.ids())).is_none());
+            assert!(self.finished.insert(run.id, run.clone()).is_none());
         }
+        event.retried_run().inspect(|id| assert!(self.finished.remove(id).is_some()));
         let Some(event) = event.to_api(self.engine.ids(), 0) else { return };
         if event.r#type() == Type::RunStarted {
             let earlier = self.events.iter().rfind(|earlier| earlier.r#type() == Type::RunStarted);
@@ -100,7 +109,7 @@ impl World {
             if !event.run.is_empty() {
                 hidden.extend(["workerName", "attemptNumber", "trigger"]);
             }
-            if event.r#type() != Type::RunCreated {
+            if !matches!(event.r#type(), Type::RunCreated | Type::RunMoved) {
                 hidden.push("scheduledTime");
             }
             let fields = match event.skipped {
