@@ -140,6 +140,33 @@ async fn up_fires_again_after_a_crash_without_waiting_for_its_old_lease() {
 }
 
 #[tokio::test]
+async fn up_ends_a_command_that_survived_its_supervisor_too() {
+    let mut server = Server::up(&ticker::job_file("", "")).await;
+    server.run_job("ticker").await;
+    let orphan = ticker::await_attempt(&server.folder, 1).await;
+    server.process.signal(Signal::STOP);
+    orphan.kill_supervisor();
+    server.process.kill();
+    assert!(!orphan.is_gone());
+
+    server.revive().await;
+    ticker::await_attempt(&server.folder, 2).await;
+    assert!(orphan.is_gone());
+    ticker::assert_no_overlap(&server.folder).await;
+}
+
+#[tokio::test]
+async fn a_command_whose_supervisor_is_killed_is_gone_before_it_runs_again() {
+    let server = Server::up(&ticker::job_file("", "")).await;
+    server.run_job("ticker").await;
+    let orphan = ticker::await_attempt(&server.folder, 1).await;
+    orphan.kill_supervisor();
+    ticker::await_attempt(&server.folder, 2).await;
+    assert!(orphan.is_gone());
+    ticker::assert_no_overlap(&server.folder).await;
+}
+
+#[tokio::test]
 async fn up_lets_a_command_finish_on_sigterm() {
     let mut server = Server::up(&ticker::job_file("", "")).await;
     let id = server.run_job("ticker").await;

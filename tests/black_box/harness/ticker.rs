@@ -5,6 +5,8 @@
 
 use std::fs;
 
+use rustix::process::{Pid, Signal, kill_process};
+
 use super::{Folder, until};
 
 /// A job file with the job `ticker`. `prelude` is shell text, and `keys` are more of the job's keys.
@@ -20,7 +22,7 @@ jobs:
         test -e done && break
         sleep 0.1
       done &
-      echo "$$ $!" >> attempts
+      echo "$PPID $$ $!" >> attempts
       wait
     {keys}
 "#
@@ -31,7 +33,8 @@ jobs:
 pub async fn await_attempt(folder: &Folder, number: usize) -> Attempt {
     let line = &folder.await_lines("attempts", number).await[number - 1];
     until("a tick", async || fences(folder).len() >= number).await;
-    Attempt { processes: line.split(' ').map(String::from).collect() }
+    let mut ids = line.split(' ').map(|id| id.parse().unwrap());
+    Attempt { supervisor: ids.next().unwrap(), processes: ids.collect() }
 }
 
 /// Lets this attempt and all later ones succeed.
@@ -53,12 +56,18 @@ fn fences(folder: &Folder) -> Vec<u64> {
     fences
 }
 
-/// An attempt's shell and its child.
 pub struct Attempt {
-    processes: Vec<String>,
+    supervisor: i32,
+    /// The shell and its child.
+    processes: Vec<i32>,
 }
 
 impl Attempt {
+    pub fn kill_supervisor(&self) {
+        assert!(!self.is_gone(), "the supervisor's id may be another process's by now");
+        kill_process(Pid::from_raw(self.supervisor).unwrap(), Signal::KILL).unwrap();
+    }
+
     pub fn is_gone(&self) -> bool {
         self.processes.iter().all(|id| {
             // A zombie runs nothing, and in a container it may never be reaped.
