@@ -88,7 +88,8 @@ impl Narrator {
             Type::NamespaceResumed => ("The namespace", "was resumed".into()),
             Type::JobPaused => {
                 let name = text::shell_word(job);
-                (job, format!("is paused{why}. To resume it: belfry job resume {name}{server}"))
+                let paused = because("paused", &why);
+                (job, format!("is {paused}. To resume it: belfry job resume {name}{server}"))
             }
             Type::JobResumed => (job, "was resumed".into()),
             Type::SlotsSkipped => (job, format!("skipped {}{why}", text::slots(&event.skipped?))),
@@ -113,7 +114,7 @@ impl Narrator {
         let ending = match (event.r#type(), next) {
             (Type::RunSucceeded, _) => "succeeded".into(),
             (Type::RunFailed, _) => format!("failed{why}"),
-            (Type::RunCancelled, _) => format!("was cancelled{why}"),
+            (Type::RunCancelled, _) => format!("was {}", because("cancelled", &why)),
             (Type::RunSkipped, _) => format!("was skipped{why}"),
             (Type::RunStarted, _) => return (!own).then(|| format!("started on {worker}")),
             (Type::RunRetried, _) => return Some("is being retried".into()),
@@ -158,6 +159,12 @@ fn why(event: &Event) -> String {
         reason if reason.is_empty() => reason,
         reason => format!(": {reason}"),
     }
+}
+
+/// `verb` and why, unless the reason starts with that verb itself.
+fn because(verb: &str, why: &str) -> String {
+    let whole = why.strip_prefix(": ").filter(|reason| reason.starts_with(verb));
+    whole.map_or_else(|| format!("{verb}{why}"), Into::into)
 }
 
 #[cfg(test)]

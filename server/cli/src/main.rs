@@ -17,7 +17,10 @@ use std::{io, process::ExitCode};
 use belfry_runner::{Screen, supervisor};
 use clap::{Parser, Subcommand};
 
-use crate::commands::{apply, calendar, events, job, namespace, preview, queue, replan, run, serve, up, why, worker, workers};
+use crate::commands::{
+    apply, calendar, events, job, namespace, preview, queue, replan, run, serve, up, why, worker,
+    workers,
+};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -2,7 +2,7 @@
 
 use belfry_client::{Client, Target, proto};
 use belfry_runner::spelling;
-use futures_util::TryStreamExt;
+use futures_util::{TryStreamExt, future::ready};
 
 use crate::{connection::Connection, text, values};
 
@@ -58,8 +58,19 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
             format!("Paused the queue {name}")
         }
         Action::Resume { name } => {
+            // Any name is a queue, so the server cannot tell of a misspelt one.
+            let is_paused = |listed: proto::ListedQueue| {
+                ready(
+                    listed.queue.is_some_and(|queue| queue.name == name)
+                        && listed.status.is_some_and(|status| status.paused),
+                )
+            };
+            let was_paused = client.list_queues().try_any(is_paused).await?;
             client.resume(Target::queue(&name)).await?;
-            format!("Resumed the queue {name}")
+            match was_paused {
+                true => format!("Resumed the queue {name}"),
+                false => format!("The queue {name} was not paused"),
+            }
         }
     };
     Ok(text::print(&report)?)

@@ -76,7 +76,8 @@ fn row(worker: proto::Worker, named: usize) -> [String; 8] {
     handlers.extend((!rest.is_empty()).then(|| format!(" and {} more", rest.len())));
     let all = worker.connected && worker.queues.is_empty();
     let queues = if all { "all".into() } else { worker.queues.join(", ") };
-    let load = format!("{}/{}", worker.running, worker.slots);
+    let mut load = worker.running.to_string();
+    load.extend(worker.connected.then(|| format!("/{}", worker.slots)));
     let (contact, labels) =
         (text::time_cell(worker.last_contact_time), text::labels(&worker.labels));
     let row = [worker.id, worker.name, state.into(), load, contact, queues, labels, handlers];

@@ -168,8 +168,9 @@ impl FileJob {
 
 /// Reads one trigger, written with a job file's keys. It is in `zone` unless it names its own.
 pub fn read_trigger(keys: &str, zone: TimeZone) -> Result<proto::Trigger, String> {
+    let mapping = if keys.starts_with('{') { keys.into() } else { format!("{{{keys}}}") };
     let read = || {
-        let keys: syntax::Trigger = syntax::parse(format!("{{{keys}}}").as_bytes())?;
+        let keys: syntax::Trigger = syntax::parse(mapping.as_bytes())?;
         let named = keys.time_zone.read("time_zone", spelling::zone)?.unwrap_or(zone);
         let (folder, local_zone, now) = (PathBuf::new(), named.clone(), Timestamp::now());
         trigger::read(

@@ -248,7 +248,7 @@ fn explain(error: &Error, text: &str) -> Problem {
                 "command" | "payload" | "description" => {
                     "; put the text in quotes, or on lines of its own after \"|\""
                 }
-                "jobs" | "triggers" | "queues" | "calendars" => {
+                _ if cause.contains("expected sequence") || matches!(key, "jobs" | "triggers") => {
                     "; each item of this list starts with \"- \""
                 }
                 "env" | "worker_labels" => "; write each entry as \"name: value\"",

@@ -285,6 +285,8 @@ fn a_mistake_is_reported_with_its_line_and_cause() {
         (trigger_with(&["every: 1s", "time_zone: UTC"]), 6, "time_zone: has no effect"),
         (trigger_with(&["every: 1s\n      - every: 1000ms"]), 6, "repeats"),
         (job_with("    retry: 1"), 4, "counts the first attempt"),
+        (job_with("    retry: [2, 5s]"), 4, "got a list"),
+        (job_with("calendars:\n  c: {weekly: sun}"), 5, "starts with \"- \""),
         (job_with("    retry:"), 4, "no value"),
         (job_with("    retry: true"), 4, "expected a whole number"),
         (job_with("    retry: {initial_delay: 1s}"), 4, "needs max_attempts"),

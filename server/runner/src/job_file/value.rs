@@ -84,14 +84,14 @@ impl Value {
 
 /// A key that takes either one value or a `T`: `retry: 3`, or `retry: {max_attempts: 3}`.
 #[derive(Default)]
-pub struct Either<T> {
+pub struct Either<T, const IS_LIST: bool = false> {
     pub short: Value,
     pub long: Option<T>,
     pub line: Option<u64>,
 }
 
 /// A list, or a single item in place of one.
-pub type List = Either<Vec<Value>>;
+pub type List = Either<Vec<Value>, true>;
 
 impl List {
     pub fn items(&self) -> &[Value] {
@@ -122,9 +122,10 @@ impl List {
     }
 }
 
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for Either<T> {
+impl<'de, T: Deserialize<'de>, const IS_LIST: bool> Deserialize<'de> for Either<T, IS_LIST> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Spanned { value, referenced, defined } = Spanned::deserialize(deserializer)?;
+        let Spanned { value, referenced, defined } =
+            Spanned::<Shape<T, IS_LIST>>::deserialize(deserializer)?;
         let (short, long) = match value {
             Shape::Short(text) => (Some(Spanned::new(text, referenced, defined)), None),
             Shape::Long(long) => (None, Some(long)),
@@ -133,48 +134,55 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Either<T> {
     }
 }
 
-enum Shape<T> {
+enum Shape<T, const IS_LIST: bool> {
     Short(String),
     Long(T),
 }
 
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for Shape<T> {
+impl<'de, T: Deserialize<'de>, const IS_LIST: bool> Deserialize<'de> for Shape<T, IS_LIST> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(ShapeVisitor(PhantomData))
     }
 }
 
 /// Takes no boolean or fraction, since YAML has by now forgotten how it was spelt.
-struct ShapeVisitor<T>(PhantomData<T>);
+struct ShapeVisitor<T, const IS_LIST: bool>(PhantomData<T>);
 
-impl<'de, T: Deserialize<'de>> de::Visitor<'de> for ShapeVisitor<T> {
-    type Value = Shape<T>;
+impl<'de, T: Deserialize<'de>, const IS_LIST: bool> de::Visitor<'de> for ShapeVisitor<T, IS_LIST> {
+    type Value = Shape<T, IS_LIST>;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("a whole number or text (in quotes, if it looks like something else)")
     }
 
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<Shape<T>, E> {
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
         Ok(Shape::Short(text.into()))
     }
 
-    fn visit_u64<E: de::Error>(self, number: u64) -> Result<Shape<T>, E> {
+    fn visit_u64<E: de::Error>(self, number: u64) -> Result<Self::Value, E> {
         Ok(Shape::Short(number.to_string()))
     }
 
-    fn visit_i64<E: de::Error>(self, number: i64) -> Result<Shape<T>, E> {
+    fn visit_i64<E: de::Error>(self, number: i64) -> Result<Self::Value, E> {
         Ok(Shape::Short(number.to_string()))
     }
 
-    fn visit_unit<E: de::Error>(self) -> Result<Shape<T>, E> {
+    fn visit_unit<E: de::Error>(self) -> Result<Self::Value, E> {
         Err(E::custom("no value is given; give one or remove the key"))
     }
 
-    fn visit_seq<A: de::SeqAccess<'de>>(self, items: A) -> Result<Shape<T>, A::Error> {
+    fn visit_seq<A: de::SeqAccess<'de>>(self, items: A) -> Result<Self::Value, A::Error> {
+        // serde would fill a struct's fields from a list, in order.
+        if !IS_LIST {
+            return Err(de::Error::custom("expected one value or keys, got a list"));
+        }
         T::deserialize(SeqAccessDeserializer::new(items)).map(Shape::Long)
     }
 
-    fn visit_map<A: de::MapAccess<'de>>(self, keys: A) -> Result<Shape<T>, A::Error> {
+    fn visit_map<A: de::MapAccess<'de>>(self, keys: A) -> Result<Self::Value, A::Error> {
+        if IS_LIST {
+            return Err(de::Error::custom("expected one value or a list, got keys"));
+        }
         T::deserialize(MapAccessDeserializer::new(keys)).map(Shape::Long)
     }
 }

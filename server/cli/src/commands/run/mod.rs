@@ -55,6 +55,9 @@ enum Action {
         timeout: Option<Duration>,
     },
     /// Start a finished run again, or all that a filter picks (by default, failed ones)
+    #[command(
+        override_usage = "belfry run retry <ID>\n       belfry run retry <--job|--state|--queue|--handler|--since|--until>... [--yes|--dry-run]"
+    )]
     Retry {
         /// The run
         #[arg(required_unless_present = "Filter", conflicts_with_all = ["Filter", "dry_run"])]
@@ -66,6 +69,7 @@ enum Action {
     },
     /// Cancel a run, or all that a filter picks. One that is running ends once it has stopped
     #[command(
+        override_usage = "belfry run cancel <ID|--unique-key KEY>\n       belfry run cancel <--job|--state|--queue|--handler|--since|--until>... [--yes|--dry-run]",
         mut_group("Which", |group| group.conflicts_with_all(["Filter", "dry_run"])),
         mut_arg("id", |id| id.required_unless_present_any(["unique_key", "Filter"])),
     )]
