@@ -14,6 +14,12 @@ impl RunJob {
         Self { request: proto::RunJobRequest { name: name.into(), ..Default::default() } }
     }
 
+    /// This run's worker must have this label too, as to pick one machine.
+    pub fn worker_label(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.request.worker_labels.insert(key.into(), value.into());
+        self
+    }
+
     payload_setters!(request);
 }
 

@@ -6,6 +6,7 @@ use crate::{Error, proto};
 pub struct Target {
     request: proto::PauseTriggerRequest,
     is_trigger: bool,
+    catch_up: bool,
 }
 
 impl Target {
@@ -42,10 +43,16 @@ impl Target {
         self
     }
 
+    /// On resuming, treats the pause as an outage: its slots follow their misfire policy.
+    pub fn catch_up(mut self) -> Self {
+        self.catch_up = true;
+        self
+    }
+
     fn with(set: impl FnOnce(&mut proto::PauseTriggerRequest)) -> Self {
         let mut request = proto::PauseTriggerRequest::default();
         set(&mut request);
-        Self { request, is_trigger: false }
+        Self { request, is_trigger: false, catch_up: false }
     }
 
     pub(crate) fn into_pause(
@@ -60,9 +67,18 @@ impl Target {
     }
 
     pub(crate) fn into_resume(self, id: String) -> Result<proto::ResumeTriggerRequest, Error> {
+        let catch_up = self.catch_up;
         let proto::PauseTriggerRequest {
             job, trigger, group, request_id, queue, namespace, ..
         } = self.into_pause(id)?;
-        Ok(proto::ResumeTriggerRequest { job, trigger, group, request_id, queue, namespace })
+        Ok(proto::ResumeTriggerRequest {
+            job,
+            trigger,
+            group,
+            request_id,
+            queue,
+            namespace,
+            catch_up,
+        })
     }
 }

@@ -102,6 +102,18 @@ impl<S> Trigger<S> {
         self
     }
 
+    /// Starts it this long after it is first declared.
+    pub fn start_delay(mut self, delay: Duration) -> Self {
+        self.common.start_delay = Some(convert::duration(delay));
+        self
+    }
+
+    /// Gives its runs this priority in place of the job's.
+    pub fn priority(mut self, priority: i32) -> Self {
+        self.common.priority = Some(priority);
+        self
+    }
+
     /// No slot comes at or after `time`.
     pub fn end_time(mut self, time: SystemTime) -> Self {
         self.common.end_time = Some(time.into());

@@ -26,9 +26,8 @@ impl StopReason {
     /// What to report for an attempt that was stopped for this reason and did not succeed.
     pub fn outcome(self) -> Outcome {
         match self {
-            Self::Cancelled | Self::Timeout | Self::JobDeleted | Self::Replaced | Self::Lost => {
-                Outcome::Cancelled
-            }
+            Self::Cancelled | Self::JobDeleted | Self::Replaced | Self::Lost => Outcome::Cancelled,
+            Self::Timeout => Outcome::TimedOut,
             Self::LeaseDeadline | Self::Shutdown => Outcome::Abandoned,
         }
     }

@@ -4,7 +4,7 @@ use std::{
     any::Any,
     future::poll_fn,
     panic::AssertUnwindSafe,
-    pin::pin,
+    pin::{Pin, pin},
     sync::Arc,
     task::Poll,
     time::{Duration, Instant},
@@ -12,7 +12,7 @@ use std::{
 
 use belfry_proto::trace::TraceContext;
 use futures_util::{FutureExt, future::BoxFuture};
-use tokio::sync::mpsc;
+use tokio::{sync::mpsc, time::Sleep};
 use tracing::{Instrument, Span, field::Empty};
 
 use super::{Context, Outcome};
@@ -101,7 +101,13 @@ impl Task {
             }
             let mut work = pin!(call(self.context.clone()));
             let mut patience = pin!(self.patience());
+            let mut timeout = self.timeout();
             poll_fn(|cx| match stopping {
+                _ if timeout.take_if(|timer| timer.as_mut().poll(cx).is_ready()).is_some() => {
+                    self.context.stop(StopReason::Timeout);
+                    cx.waker().wake_by_ref();
+                    Poll::Pending
+                }
                 Stopping::Wait => work.as_mut().poll(cx),
                 // Checked first, so that no further step runs after a freeze or a starved runtime.
                 Stopping::Drop if self.context.is_past_deadline() => Poll::Ready(self.dropped()),
@@ -120,6 +126,12 @@ impl Task {
         }
         drop(span);
         self.report(outcome);
+    }
+
+    /// The server stops an attempt at its timeout too, but cannot during an outage.
+    fn timeout(&self) -> Option<Pin<Box<Sleep>>> {
+        let timeout = self.context.firing().timeout?.try_into().ok()?;
+        Some(Box::pin(tokio::time::sleep(timeout)))
     }
 
     /// Completes when the attempt has been told to stop and has had its time to do so.

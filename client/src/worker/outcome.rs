@@ -36,8 +36,17 @@ impl Outcome {
     /// The work was cut short through no fault of its own, and has stopped. The job's `on_lost`
     /// decides whether it runs again.
     pub fn abandoned(reason: impl Display) -> Self {
+        Self::because(Kind::Abandoned, reason)
+    }
+
+    /// The work is turned down. The run is `SKIPPED`, with no retry and no children.
+    pub fn skip(reason: impl Display) -> Self {
+        Self::because(Kind::Skipped, reason)
+    }
+
+    fn because(kind: Kind, reason: impl Display) -> Self {
         let mut outcome = Self::failure(reason);
-        outcome.0.set_outcome(Kind::Abandoned);
+        outcome.0.set_outcome(kind);
         outcome
     }
 
@@ -85,6 +94,12 @@ impl Outcome {
     pub fn data(mut self, data: Payload) -> Self {
         self.0.data = Some(data);
         self.limit("data", |result| &mut result.data)
+    }
+
+    /// Stores the [`data`](Self::data) even if this is no success, as for a checkpoint.
+    pub fn keep_data(mut self) -> Self {
+        self.0.keep_data = true;
+        self
     }
 
     /// Like [`data`](Self::data), as JSON.
@@ -152,14 +167,20 @@ impl Outcome {
         let kind = self.0.outcome();
         let no_retry = self.0.no_retry && kind == Kind::Failed;
         // Abandoning would run it again at once, against what the handler has asked for.
-        let is_deliberate = no_retry || kind == Kind::Snoozed;
-        let stands = |stopped| self.is_success() || (is_deliberate && stopped == Kind::Abandoned);
+        let is_deliberate = no_retry || matches!(kind, Kind::Snoozed | Kind::Skipped);
+        let stands = |stopped| match stopped {
+            Kind::TimedOut => false,
+            Kind::Abandoned => self.is_success() || is_deliberate,
+            _ => self.is_success(),
+        };
         match stop.map(StopReason::outcome).filter(|&stopped| !stands(stopped)) {
             Some(stopped) => AttemptResult {
                 attempt,
                 outcome: stopped.into(),
                 output: self.0.output,
                 error: self.0.error,
+                data: self.0.data.filter(|_| self.0.keep_data),
+                keep_data: self.0.keep_data,
                 ..Default::default()
             },
             None => AttemptResult { attempt, no_retry, ..self.0 },

@@ -287,6 +287,9 @@ pub(crate) struct AttemptEnded {
     pub run_error: String,
     #[prost(message, optional, tag = 4)]
     pub run_output: Option<Shared<api::Payload>>,
+    /// As in `RunFinished`.
+    #[prost(message, optional, tag = 5)]
+    pub data: Option<Shared<api::Payload>>,
 }
 
 #[derive(Clone, PartialEq, Message)]

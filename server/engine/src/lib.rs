@@ -26,8 +26,9 @@ pub use ids::{AttemptId, BlobId, Ids, JobId, RunId, SessionId, WorkerId};
 pub use message::{Name, Shared};
 pub use output::{Chunk, Closing, Firing, Outbound, Output, Unless};
 pub use refusal::{Invalid, Refusal};
+use request::OwnPayload;
 pub use request::{
-    JobQuery, OwnPayload, PauseRequest, RequestId, RunQuery, RunTarget, Submission, Trace,
+    JobQuery, JobRequest, PauseRequest, RequestId, RunQuery, RunTarget, Submission, Trace,
     WorkerInput,
 };
 pub use state::{Inconsistent, Record, Snapshot, State};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::{
     AttemptId, BlobId, Event, Ids, Micros, SessionId, Shared, api,
     record::{Input, Origin, Parent, RunPayload},
-    time::api_time,
+    time::{api_duration, api_time},
 };
 
 /// The result of some steps: what to store and, only once that is durable, what to send.
@@ -101,6 +101,7 @@ pub struct Firing {
     pub(crate) fence: u64,
     pub(crate) exclusive: bool,
     pub(crate) number: u32,
+    pub(crate) timeout: Option<Micros>,
     pub(crate) shard: Option<api::Shard>,
 }
 
@@ -143,6 +144,7 @@ impl Firing {
             tracestate: trace.state,
             shard: self.shard,
             parent,
+            timeout: self.timeout.map(api_duration),
         }
     }
 }

@@ -11,8 +11,11 @@ const MICROS_PER_SECOND: i64 = 1_000_000;
 const NANOS_PER_SECOND: i32 = 1_000_000_000;
 /// 0001-01-01, the earliest protobuf timestamp.
 const MIN_SECONDS: i64 = -62_135_596_800;
-/// 9999-12-30T00:00Z, which every zone can still show with a four-digit year.
-const MAX_SECONDS: i64 = 253_402_128_000;
+/// The end of 9999, the latest protobuf timestamp.
+const MAX_SECONDS: i64 = 253_402_300_799;
+/// 9999-12-30T00:00Z, which every zone can still show with a four-digit year. Later times mean
+/// "never", and are taken as this.
+const LATEST_SECONDS: i64 = 253_402_128_000;
 /// Keeps every sum of a time and a duration far from overflow.
 const MAX_DURATION: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
@@ -58,11 +61,11 @@ pub fn parse_timestamp(
     let Some(belfry_proto::Timestamp { seconds, nanos }) = time else { return Ok(None) };
     if !(MIN_SECONDS..=MAX_SECONDS).contains(&seconds) || !(0..NANOS_PER_SECOND).contains(&nanos) {
         let message = format!(
-            "expected a time from 0001-01-01 to 9999-12-30, got {seconds} seconds and {nanos} nanos"
+            "expected a time in the years 1 to 9999, got {seconds} seconds and {nanos} nanos"
         );
         return Err(Invalid::new(field, message));
     }
-    Ok(Some(seconds * MICROS_PER_SECOND + i64::from(nanos / 1000)))
+    Ok(Some(seconds.min(LATEST_SECONDS) * MICROS_PER_SECOND + i64::from(nanos / 1000)))
 }
 
 /// Reads an optional duration of at least `min` from a request.

@@ -12,7 +12,7 @@ use crate::{
     checkpoint::Manifest,
     kept::Kept,
     keys::{self, Key},
-    segment::Segment,
+    segment::{Segment, widen},
 };
 
 #[derive(Default)]
@@ -84,7 +84,7 @@ impl Index {
         self.open.add_block(block);
         let mut previous = None;
         for event in events {
-            self.open.latest_time = self.open.latest_time.max(event.time);
+            widen(&mut self.open.times, event.time);
             if let Some(run) = event.finished_run() {
                 self.open.add_run(run, previous.replace(run));
             } else if let Some(id) = event.retried_run() {

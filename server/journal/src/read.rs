@@ -1,5 +1,7 @@
 //! Reading the event log in order, and the blobs beside it.
 
+use std::ops::Range;
+
 use belfry_engine::{BlobId, Event, Micros, record::Log};
 use belfry_proto::v1::{LogLine, Payload, StreamRunLogResponse};
 
@@ -33,14 +35,18 @@ impl Journal {
         }
     }
 
-    /// A position, from `from` on, before which there is no event at or after `time`.
-    pub fn skip_to_time(&self, from: Position, time: Micros) -> Position {
+    /// A position, from `from` on, before which no event has one of these times.
+    pub fn skip_to_times(&self, from: Position, times: &Range<Micros>) -> Position {
         let index = self.index.read();
         if from < index.start() {
             return from;
         }
         let mut ahead = index.segments().skip_while(|segment| segment.end <= from);
-        let first = ahead.find(|segment| segment.latest_time >= time);
+        let first = ahead.find(|segment| {
+            segment
+                .times
+                .is_some_and(|(earliest, latest)| latest >= times.start && earliest < times.end)
+        });
         from.max(first.map_or(index.open.end, |segment| segment.start))
     }
 

@@ -30,8 +30,8 @@ pub(crate) struct Segment {
     pub stored_bytes: u64,
     pub first_uptime_ms: u64,
     pub last_uptime_ms: u64,
-    /// The latest wall time among its events.
-    pub latest_time: Micros,
+    /// The earliest and the latest wall time among its events.
+    pub times: Option<(Micros, Micros)>,
     /// The runs that finished in it, and have not been retried since.
     pub finished: RoaringTreemap,
     /// Some of its runs have blobs, or may be worth keeping.
@@ -55,8 +55,8 @@ pub(crate) struct StoredSegment {
     first_uptime_ms: u64,
     #[prost(uint64, tag = 5)]
     last_uptime_ms: u64,
-    #[prost(sfixed64, tag = 6)]
-    latest_time: Micros,
+    #[prost(sfixed64, optional, tag = 6)]
+    latest_time: Option<Micros>,
     #[prost(bytes = "vec", tag = 7)]
     finished: Vec<u8>,
     #[prost(bool, tag = 8)]
@@ -67,6 +67,8 @@ pub(crate) struct StoredSegment {
     earliest_scheduled: Option<Micros>,
     #[prost(sfixed64, optional, tag = 11)]
     latest_scheduled: Option<Micros>,
+    #[prost(sfixed64, optional, tag = 12)]
+    earliest_time: Option<Micros>,
 }
 
 /// What a term is about. The numbers are part of the stored format.
@@ -99,8 +101,7 @@ impl Segment {
     /// `previous` is the run that was last added, whose terms need not be added again.
     pub fn add_run(&mut self, run: &FinishedRun, previous: Option<&FinishedRun>) {
         self.finished.insert(run.id);
-        let (earliest, latest) = self.scheduled.get_or_insert((run.scheduled, run.scheduled));
-        (*earliest, *latest) = (run.scheduled.min(*earliest), run.scheduled.max(*latest));
+        widen(&mut self.scheduled, run.scheduled);
         let blobs = run.blobs();
         let chunks = blobs.chunks().count() as u64;
         self.stored_bytes += u64::from(blobs.bytes) + chunks * KEY_OVERHEAD_BYTES;
@@ -142,7 +143,8 @@ impl Segment {
             stored_bytes: self.stored_bytes,
             first_uptime_ms: self.first_uptime_ms,
             last_uptime_ms: self.last_uptime_ms,
-            latest_time: self.latest_time,
+            earliest_time: self.times.map(|(earliest, _)| earliest),
+            latest_time: self.times.map(|(_, latest)| latest),
             finished: bytes(&self.finished),
             needs_sifting: self.needs_sifting,
             terms: bytes(&self.terms),
@@ -161,7 +163,7 @@ impl Segment {
             stored_bytes: stored.stored_bytes,
             first_uptime_ms: stored.first_uptime_ms,
             last_uptime_ms: stored.last_uptime_ms,
-            latest_time: stored.latest_time,
+            times: stored.earliest_time.zip(stored.latest_time),
             finished: set(&stored.finished)?,
             needs_sifting: stored.needs_sifting,
             scheduled: stored.earliest_scheduled.zip(stored.latest_scheduled),
@@ -190,6 +192,11 @@ pub(crate) fn may_match(query: &RunQuery) -> impl Fn(&Segment) -> bool {
                 .iter()
                 .any(|terms| terms.iter().all(|&term| segment.terms.contains(term)))
     }
+}
+
+pub(crate) fn widen(span: &mut Option<(Micros, Micros)>, time: Micros) {
+    let (earliest, latest) = span.get_or_insert((time, time));
+    (*earliest, *latest) = (time.min(*earliest), time.max(*latest));
 }
 
 fn fields(run: &FinishedRun) -> [(Field, &str); 4] {

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use belfry_engine::{
-    AttemptId, Definition, Engine, Event, Now, OwnPayload, Record, RunId, RunQuery, RunTarget,
+    AttemptId, Definition, Engine, Event, JobRequest, Now, Record, RunId, RunQuery, RunTarget,
     Settings, Submission, WorkerInput, record::Blobs,
 };
 use belfry_proto::v1::{self as api, attempt_result::Outcome, run::State};
@@ -83,10 +83,14 @@ impl Server {
         self.engine.worker_message(1, WorkerInput::new(message, false).unwrap());
     }
 
+    fn request(&mut self, job: &str, payload: Option<api::Payload>) -> RunId {
+        let request = api::RunJobRequest { name: job.into(), payload, ..Default::default() };
+        self.engine.run_job(JobRequest::new(request).unwrap(), None).unwrap()
+    }
+
     /// Runs a job with a stored payload and a log, and commits.
     fn run(&mut self, job: &str, outcome: Outcome, payload_bytes: usize) -> RunId {
-        let payload = OwnPayload::new(Some(api::Payload::text("p".repeat(payload_bytes)))).unwrap();
-        let id = self.engine.run_job(job, payload, None, None).unwrap();
+        let id = self.request(job, Some(api::Payload::text("p".repeat(payload_bytes))));
         self.report(id, outcome, Some(job));
         self.commit().unwrap();
         id
@@ -401,7 +405,7 @@ fn pages_of_history_agree_with_a_plain_list_whatever_the_order_of_finishing() {
 
     let mut runs: Vec<_> = (0..900)
         .map(|index| if index % 400 == 1 { "rare" } else { jobs[random.usize(..jobs.len())] })
-        .map(|job| (server.engine.run_job(job, None, None, None).unwrap(), job))
+        .map(|job| (server.request(job, None), job))
         .collect();
     random.shuffle(&mut runs);
     let mut expected = BTreeMap::new();

@@ -17,7 +17,7 @@ use tonic::{
     transport::{Server, server::TcpIncoming},
 };
 use tonic_health::{ServingStatus, server::HealthReporter};
-use tower::util::MapRequestLayer;
+use tower::util::{MapRequestLayer, MapResponseLayer};
 use tracing::Span;
 
 use crate::{driver::Namespace, service::Service};
@@ -39,6 +39,7 @@ pub(crate) async fn serve(listener: TcpListener, namespace: Namespace, stop: Can
         .http2_keepalive_timeout(Some(KEEPALIVE))
         .trace_fn(call_span)
         .layer(MapRequestLayer::new(keep_cancellation_apart))
+        .layer(MapResponseLayer::new(name_oversize_requests))
         .add_service(scheduler.max_decoding_message_size(limits::MAX_REQUEST_BYTES))
         .add_service(workers.max_decoding_message_size(limits::MAX_REQUEST_BYTES))
         .add_service(health)
@@ -88,6 +89,25 @@ fn keep_cancellation_apart(request: http::Request<Body>) -> http::Request<Body> 
             _ => status,
         }))
     })
+}
+
+/// tonic refuses a request that is too large as `OUT_OF_RANGE`, which here means a lost cursor.
+fn name_oversize_requests(response: http::Response<Body>) -> http::Response<Body> {
+    let is_out_of_range = response
+        .headers()
+        .get(Status::GRPC_STATUS)
+        .is_some_and(|code| Code::from_bytes(code.as_bytes()) == Code::OutOfRange);
+    let status = is_out_of_range.then(|| Status::from_header_map(response.headers())).flatten();
+    match status.filter(|status| status.message().contains("message length too large")) {
+        Some(_) => {
+            let most = limits::MAX_REQUEST_BYTES;
+            Status::invalid_argument(format!(
+                "the request must be at most {most} bytes; send it in parts"
+            ))
+            .into_http()
+        }
+        None => response,
+    }
 }
 
 fn call_span(request: &http::Request<()>) -> Span {

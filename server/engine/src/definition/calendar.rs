@@ -24,6 +24,17 @@ pub struct CalendarDefinition {
 #[derive(Clone, Debug, Default)]
 pub struct Calendars(pub(crate) BTreeMap<Name, Result<Calendar, Invalid>>);
 
+impl FromIterator<CalendarDefinition> for Calendars {
+    fn from_iter<I: IntoIterator<Item = CalendarDefinition>>(definitions: I) -> Self {
+        Self(
+            definitions
+                .into_iter()
+                .map(|definition| (definition.name, Ok(definition.calendar)))
+                .collect(),
+        )
+    }
+}
+
 impl CalendarDefinition {
     /// Checks `calendar`. The field in an error is relative to the calendar.
     pub fn new(calendar: api::Calendar, zones: &TimeZoneDatabase) -> Result<Self, Invalid> {

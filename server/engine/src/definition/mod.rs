@@ -15,9 +15,9 @@ pub(crate) use trigger::TriggerRule;
 pub use trigger::preview;
 
 use crate::{
-    Inconsistent, Invalid, Name, Shared,
+    Inconsistent, Invalid, Micros, Name, Shared,
     api::{self, overlap},
-    record::{self, Policy, Route},
+    record::{self, Labels, Policy, Route},
     validate,
 };
 
@@ -53,6 +53,17 @@ impl Definition {
                 .map_err(|fault| in_trigger(index, fault))?;
         }
         Ok(Self { name, encoded: job.encode_to_vec().into(), payload, rules })
+    }
+
+    /// The triggers that the server would refuse as new ones at `now`, because they have no slot
+    /// ahead under these calendars. The field in each fault is relative to its trigger.
+    pub fn spent_triggers(&self, calendars: &Calendars, now: Micros) -> Vec<(usize, Invalid)> {
+        let fault = |(index, rule): (usize, &TriggerRule)| {
+            let mut rule = rule.clone();
+            rule.attach(calendars);
+            Some((index, rule.check_can_fire(Some(now)).err()?))
+        };
+        self.rules.triggers.iter().enumerate().filter_map(fault).collect()
     }
 }
 
@@ -161,6 +172,20 @@ impl Rules {
     /// Whether only one of its runs may run at a time.
     pub fn is_exclusive(&self) -> bool {
         self.overlap != overlap::Policy::Allow
+    }
+
+    /// Where one of its runs goes.
+    pub fn route_for(&self, trigger: &Name, extra_labels: Option<&Labels>) -> Route {
+        let mut route = self.route.clone();
+        let own_priority =
+            self.triggers.iter().find(|rule| rule.priority.is_some() && rule.name == *trigger);
+        route.priority = own_priority.and_then(|rule| rule.priority).unwrap_or(route.priority);
+        if let Some(extra) = extra_labels {
+            let pairs = route.labels.iter().flat_map(|labels| &labels.pairs).chain(&extra.pairs);
+            let pairs = pairs.map(|(key, value)| (key.clone(), value.clone())).collect();
+            route.labels = Some(Shared::new(Labels { pairs }));
+        }
+        route
     }
 
     pub fn policy(&self) -> Option<&Policy> {

@@ -143,7 +143,9 @@ pub(super) fn zone(name: &str, zones: &TimeZoneDatabase) -> Result<TimeZone, Inv
     if name.is_empty() {
         return Ok(TimeZone::UTC);
     }
-    zones.get(name).ok().filter(|zone| zone.iana_name().is_some()).ok_or_else(|| {
+    // Some systems keep these among their zones, and they mean something else on each.
+    let is_portable = |name: &str| !["localtime", "posixrules"].contains(&name);
+    zones.get(name).ok().filter(|zone| zone.iana_name().is_some_and(is_portable)).ok_or_else(|| {
         let message =
             format!("{name:?} is not a known zone; expected an IANA name such as \"Europe/Paris\"");
         Invalid::new("time_zone", message)

@@ -27,7 +27,9 @@ pub(crate) struct TriggerRule {
     pub schedule: Result<Schedule, Box<Invalid>>,
     pub start: Option<Micros>,
     pub end: Option<Micros>,
+    pub start_delay: Micros,
     pub start_paused: bool,
+    pub priority: Option<i32>,
     pub count: Option<NonZeroU32>,
     /// How much later jitter makes each slot.
     pub offset: Micros,
@@ -52,6 +54,10 @@ impl TriggerRule {
             return Err(Invalid::new("end_time", "must be after start_time"));
         }
         let schedule = schedule::parse(trigger.schedule.as_ref(), zones).map_err(Box::new);
+        let start_delay = time::parse_duration("start_delay", trigger.start_delay, Duration::ZERO)?;
+        if start_delay.is_some() && (start.is_some() || matches!(schedule, Ok(Schedule::Once(_)))) {
+            return Err(Invalid::new("start_delay", "cannot be given with start_time or once"));
+        }
         let count = at_least_one("count", trigger.count)?;
         if !matches!(schedule, Ok(Schedule::Interval(_) | Schedule::FixedDelay(_))) {
             validate::count(
@@ -80,7 +86,9 @@ impl TriggerRule {
             schedule,
             start,
             end,
+            start_delay: start_delay.unwrap_or(0),
             start_paused: trigger.start_paused,
+            priority: trigger.priority,
             count: count.and_then(NonZeroU32::new),
             offset: (offset - offset % MICROS_PER_MILLI) as Micros,
             misfire: validate::known("misfire", trigger.misfire)?,
@@ -298,8 +306,9 @@ pub fn preview(
         }
     };
 
-    let start =
-        rule.start.unwrap_or(after.min(rule.once().map_or(after, |time| time - rule.offset)));
+    let start = rule.start.unwrap_or(
+        rule.once().map_or(after + rule.start_delay, |time| after.min(time - rule.offset)),
+    );
     let bounds = Trigger { count_end: rule.count_end(start, start), ..Trigger::starting_at(start) };
     let times = rule.slots(&bounds).into_iter().flat_map(|slots| slots.from(after + 1));
     let (time_zone, dialect) = rule.reading();

@@ -21,6 +21,9 @@ use crate::{Micros, Name, WorkerId, ids::Part, record::Route};
 
 type PoolId = u64;
 
+/// A lane, with its names, its place in a pool and its queue's counts.
+const LANE_BYTES: usize = 1500;
+
 /// Runs that can go to the same workers and are served as one when fairness is reckoned.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct LaneKey {
@@ -132,6 +135,11 @@ impl Dispatcher {
                 return Some((key, entry));
             }
         }
+    }
+
+    /// An estimate of the memory that it takes, beyond an entry for each part.
+    pub fn bytes(&self) -> usize {
+        self.lanes.len() * LANE_BYTES
     }
 
     /// Asks about a queue again, if it had been found closed.

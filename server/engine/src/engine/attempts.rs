@@ -84,6 +84,7 @@ impl Engine {
             fence: running.attempt.fence,
             exclusive: running.terms.exclusive,
             number: running.attempt.number,
+            timeout: running.terms.timeout,
             shard: run.split_into().map(|count| api::Shard { index: part.shard, count }),
         };
         self.output.to(session).firings.push(firing);

@@ -29,10 +29,7 @@ impl Engine {
                 return Ok(Answer::default());
             }
             engine.check_room()?;
-            let common = Origin {
-                trace: trace.map(Shared::new),
-                ..engine.origin_of(job, cause::Kind::Backfill)
-            };
+            let trace = trace.map(Shared::new);
             let rules = &engine.rules[job].triggers;
             let bytes: usize = slots
                 .iter()
@@ -48,7 +45,8 @@ impl Engine {
                 return Err(Invalid::new("end_time", message).into());
             }
             let run = |&(slot, index): &(Micros, usize)| {
-                let origin = Origin { trigger: rules[index].name.clone(), ..common.clone() };
+                let origin = engine.origin_of(job, cause::Kind::Backfill, &rules[index].name);
+                let origin = Origin { trace: trace.clone(), ..origin };
                 (Shared::new(origin), slot, rules[index].payload.clone())
             };
             let runs = slots.iter().map(run).collect();
@@ -89,7 +87,7 @@ impl Engine {
             let field = if only.is_some() { "trigger" } else { "job" };
             return Err(Invalid::new(
                 field,
-                "has no slots to fill in: a fixed delay and a once have none",
+                "has no slots to fill in: that takes a trigger other than a fixed delay or a once",
             )
             .into());
         }

@@ -84,6 +84,9 @@ impl Engine {
         trigger: &Trigger,
     ) -> Option<Micros> {
         let Some(slots) = rule.periodic_slots(trigger) else { return trigger.next };
+        if trigger.is_delayed {
+            return rule.first_allowed(trigger, trigger.next?);
+        }
         slots.first_from(
             trigger.after_last(trigger.next.map_or(self.now.wall, |next| next.min(self.now.wall))),
         )

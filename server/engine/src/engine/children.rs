@@ -26,7 +26,7 @@ impl Engine {
         if failures > 0 && rare.pause_after_failures.is_some_and(|limit| failures % limit == 0) {
             let note = format!("{failures} runs in a row failed");
             let by_operator = self.state.jobs[job].pause.clone();
-            self.set_job_pause(job, by_operator.or(Some(note.as_str().into())));
+            self.set_job_pause(job, by_operator.or(Some(note.as_str().into())), false);
         }
         for child in children {
             if let Err(reason) = self.start_child(&child, run) {
@@ -44,7 +44,7 @@ impl Engine {
                 job: parent.origin.job.clone(),
                 error: parent.error.clone(),
             })),
-            ..self.origin_of(job, cause::Kind::Parent)
+            ..self.origin_of(job, cause::Kind::Parent, &Name::default())
         };
         let run =
             (Shared::new(origin), self.now.wall, parent.output.as_deref().map(OwnPayload::of));

@@ -72,7 +72,7 @@ impl Engine {
             rule.fixed_delay().is_some() && job.last_run.is_some_and(|last| is_ahead(last.ended));
         rule.once().is_none()
             && (trigger.last.is_some_and(is_ahead)
-                || (rule.start.is_none() && is_ahead(trigger.start))
+                || (rule.start.is_none() && is_ahead(trigger.start - rule.start_delay))
                 || (delay_began_ahead
                     && trigger
                         .next
@@ -91,7 +91,7 @@ impl Engine {
         for &(job, index) in parked.iter().filter(|_| !dry_run) {
             let (rule, old) = self.trigger(job, index);
             let now = self.now.wall;
-            let start = rule.start.unwrap_or(old.start.min(now));
+            let start = rule.start.unwrap_or(old.start.min(now + rule.start_delay));
             let mut trigger =
                 Trigger { start, last: old.last.map(|last| last.min(now)), ..old.clone() };
             let earliest = trigger.after_last(now);

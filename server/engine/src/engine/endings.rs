@@ -42,32 +42,34 @@ impl Verdict {
 }
 
 impl Engine {
-    /// If the attempt ran past its timeout, says so.
+    /// If the attempt was told to stop for its timeout, says that it timed out.
     pub(super) fn timeout_error(&self, part: Part) -> Option<String> {
-        let (_, running) = self.attempt(part);
-        let timeout = running
-            .terms
-            .timeout
-            .filter(|_| running.stop.is_some_and(|stop| stop.reason() == StopReason::Timeout));
-        Some(format!("timed out after {:?}", to_duration(timeout?)))
+        let stop = self.attempt(part).1.stop?;
+        (stop.reason() == StopReason::Timeout).then(|| self.timed_out(part))
     }
 
-    /// Ends an attempt whose work was neither done nor failed, as `on_lost` says.
-    pub(super) fn lose_attempt(
-        &mut self,
+    pub(super) fn timed_out(&self, part: Part) -> String {
+        let timeout = self.attempt(part).1.terms.timeout;
+        timeout.map_or("timed out".into(), |timeout| {
+            format!("timed out after {:?}", to_duration(timeout))
+        })
+    }
+
+    /// What `on_lost` makes of an attempt whose work was neither done nor failed.
+    pub(super) fn loss(
+        &self,
         part: Part,
         outcome: Outcome,
         counted: bool,
         cause: String,
-    ) {
-        let verdict = match self.timeout_error(part) {
+    ) -> Verdict {
+        match self.timeout_error(part) {
             Some(error) => Verdict::new(outcome, Sequel::Retry, view::with_detail(&error, &cause)),
             None if self.attempt(part).1.terms.on_lost() == on_lost::Policy::Fail => {
                 Verdict::new(outcome, Sequel::Retry, format!("{cause}, and on_lost is FAIL"))
             }
             None => Verdict::new(outcome, Sequel::Requeue { counted }, cause),
-        };
-        self.end_attempt(part, verdict);
+        }
     }
 
     pub(super) fn end_attempt(&mut self, part: Part, verdict: Verdict) {
@@ -83,6 +85,7 @@ impl Engine {
             ..running.attempt.clone()
         };
         let output = output.filter(|_| standing.has_ended() && part.shard == 0).map(Shared::new);
+        let data = data.filter(|_| !is_split).map(Shared::new);
         self.untrack_attempt(part);
 
         // The usual case takes one event. A loss is worth one of its own.
@@ -108,6 +111,7 @@ impl Engine {
             standing,
             run_error,
             run_output: output,
+            data,
         })));
         if !standing.has_ended() {
             self.offer_part(part);
@@ -167,14 +171,14 @@ impl Engine {
         };
         let Some(progress) = run.progress.as_deref().filter(is_over) else { return false };
         let has = |state| progress.shards.iter().any(|shard| shard.standing.result() == state);
+        let all_are = |states: &[State]| {
+            progress.shards.iter().all(|shard| states.contains(&shard.standing.result()))
+        };
         let (state, error) = match run.cancel() {
-            _ if progress
-                .shards
-                .iter()
-                .all(|shard| shard.standing.result() == State::Succeeded) =>
-            {
-                (State::Succeeded, "")
+            _ if all_are(&[State::Skipped]) => {
+                (State::Skipped, "the workers turned down every shard")
             }
+            _ if all_are(&[State::Succeeded, State::Skipped]) => (State::Succeeded, ""),
             Some(reason) if progress.is_split => (State::Cancelled, view::stop_cause(reason)),
             None if has(State::Failed) => (State::Failed, &*progress.error),
             _ if progress.is_split => (State::Cancelled, "a worker cancelled one of its shards"),

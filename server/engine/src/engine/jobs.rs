@@ -140,12 +140,23 @@ impl Engine {
                 };
                 return Trigger { next, ..trigger.clone() };
             }
-            Some((old, trigger)) => (trigger.clone(), delay_began(old, trigger)),
+            Some((old, trigger)) => {
+                let is_delayed =
+                    trigger.is_delayed && old.fixed_delay().and(rule.fixed_delay()).is_some();
+                (Trigger { is_delayed, ..trigger.clone() }, delay_began(old, trigger))
+            }
             None => {
                 let of_job = self.state.jobs.get(job).and_then(|job| job.pause.clone());
                 let by_name = of_job.or_else(|| rule.start_paused.then(Name::default));
                 let pause = Pause { by_name, by_group: self.group_pause(job_name).cloned() };
-                (Trigger { name: rule.name.clone(), pause, ..Trigger::starting_at(now) }, None)
+                (
+                    Trigger {
+                        name: rule.name.clone(),
+                        pause,
+                        ..Trigger::starting_at(now + rule.start_delay)
+                    },
+                    None,
+                )
             }
         };
         trigger.start = rule.start.unwrap_or(trigger.start);
@@ -157,8 +168,12 @@ impl Engine {
         trigger.next = if let Some(time) = rule.once() {
             Some(time).filter(|&time| trigger.last.is_none_or(|last| time > last))
         } else if let Some(delay) = rule.fixed_delay() {
-            let next =
-                delay_began.map_or(earliest + rule.offset, |began| earliest.max(began + delay));
+            let next = match trigger.next.filter(|_| trigger.is_delayed) {
+                Some(chosen) => earliest.max(chosen),
+                None => {
+                    delay_began.map_or(earliest + rule.offset, |began| earliest.max(began + delay))
+                }
+            };
             rule.before_end(&trigger, next)
                 .filter(|_| self.runs_of_trigger(job, &rule.name).next().is_none())
         } else {
@@ -171,6 +186,7 @@ impl Engine {
     pub fn delete_job(&mut self, name: &str, request: Option<RequestId>) -> Result<(), Refusal> {
         let delete = |engine: &mut Self| {
             let job = engine.find_job("name", name)?;
+            engine.skip_slots_being_dropped(job.id, &[]);
             engine.cancel_all(&job.name, stop_reason::Kind::JobDeleted);
             engine.uninstall_job(job.id);
             engine.emit(Change::JobDeleted(job));

@@ -158,7 +158,7 @@ impl Engine {
             if let Some(session) = self.leases[&worker].session() {
                 self.send_lost(session, self.ids().attempt(running.attempt.id(part.run)), None);
             }
-            self.lose_attempt(part, Outcome::Lost, true, cause.clone());
+            self.end_attempt(part, self.loss(part, Outcome::Lost, true, cause.clone()));
         }
         self.unlink(worker, Some(Closing::LeaseEnded));
         let lease = self.lease(worker);

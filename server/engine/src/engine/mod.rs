@@ -51,6 +51,8 @@ use crate::{
 const MAX_PER_TICK: usize = 2048;
 /// The longest wait between ticks. It bounds how late a step of the wall clock is noticed.
 const IDLE_TICK: Micros = micros(Duration::from_millis(100));
+/// How many times the memory budget the payloads of unfinished runs may take on disk.
+const DISK_PER_MEMORY: u64 = 4;
 
 /// What an engine is set up with.
 #[derive(Clone, Debug)]
@@ -241,18 +243,19 @@ impl Engine {
         self.output.events.push(event);
     }
 
-    fn has_room(&self) -> bool {
-        self.state.bytes() as u64 <= self.settings.memory_budget_bytes
-    }
-
     fn check_room(&self) -> Result<(), Refusal> {
-        if self.has_room() {
+        let budget = self.settings.memory_budget_bytes;
+        let used_up = if (self.state.bytes() + self.dispatcher.bytes()) as u64 > budget {
+            format!("the server's memory budget of {budget} bytes is used up")
+        } else if self.state.stored_payload_bytes / DISK_PER_MEMORY > budget {
+            format!(
+                "unfinished runs' payloads take over {DISK_PER_MEMORY} times the memory budget on disk"
+            )
+        } else {
             return Ok(());
-        }
+        };
         Err(Refusal::Full(format!(
-            "the server's memory budget of {} bytes is used up; let runs finish, cancel some, or \
-             raise --memory-budget",
-            self.settings.memory_budget_bytes
+            "{used_up}; let runs finish, cancel some, or raise --memory-budget"
         )))
     }
 }

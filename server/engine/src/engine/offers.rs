@@ -68,11 +68,13 @@ impl Engine {
     /// Sends a run that has parts waiting, and none on offer, where its job now says.
     pub(super) fn follow_job(&mut self, id: RunId) {
         let run = &self.state.runs[id];
-        if let Some(job) =
-            self.rules.get(run.origin.job_id).filter(|job| job.route != run.origin.route)
+        let job = self.rules.get(run.origin.job_id);
+        let route =
+            job.map(|job| job.route_for(&run.origin.trigger, run.origin.extra_labels.as_deref()));
+        if let Some(route) = route.filter(|route| *route != run.origin.route)
             && waiting_shards(run).next().is_some()
         {
-            let origin = Shared::new(Origin { route: job.route.clone(), ..(*run.origin).clone() });
+            let origin = Shared::new(Origin { route, ..(*run.origin).clone() });
             let (from, scheduled) = (run.origin.route.queue.clone(), run.scheduled);
             self.change_queue_load(&from, |load| load.unfinished -= 1);
             self.change_queue_load(&origin.route.queue, |load| load.unfinished += 1);

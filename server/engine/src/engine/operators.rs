@@ -192,7 +192,7 @@ impl Engine {
         self.check_room_for(job_id, 1)?;
         Ok(Shared::new(Origin {
             job_id,
-            route: self.rules[job_id].route.clone(),
+            route: self.rules[job_id].route_for(&old.trigger, old.extra_labels.as_deref()),
             ..(**old).clone()
         }))
     }

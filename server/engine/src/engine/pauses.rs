@@ -14,18 +14,18 @@ use crate::{
 impl Engine {
     /// Pauses or resumes something.
     pub fn set_paused(&mut self, request: PauseRequest) -> Result<(), Refusal> {
-        let PauseRequest { target, pause, request } = request;
+        let PauseRequest { target, pause, catch_up, request } = request;
         let set = |engine: &mut Self| {
             match &target {
                 PauseTarget::Trigger(job, trigger) => {
                     let job = engine.find_job("job", job)?;
                     let index = engine.find_trigger(&job, trigger)?;
-                    engine.change_pause(job.id, index, |old| by_name(old, &pause));
+                    engine.change_pause(job.id, index, catch_up, |old| by_name(old, &pause));
                 }
                 PauseTarget::Job(job) => {
-                    engine.set_job_pause(engine.find_job("job", job)?.id, pause)
+                    engine.set_job_pause(engine.find_job("job", job)?.id, pause, catch_up)
                 }
-                PauseTarget::Group(group) => engine.set_group_pause(group, pause)?,
+                PauseTarget::Group(group) => engine.set_group_pause(group, pause, catch_up)?,
                 PauseTarget::Queue(queue) => engine.set_queue_pause(queue, pause)?,
             }
             Ok(())
@@ -33,7 +33,7 @@ impl Engine {
         self.once(request, set).map(drop)
     }
 
-    pub(super) fn set_job_pause(&mut self, job: JobId, pause: Option<Name>) {
+    pub(super) fn set_job_pause(&mut self, job: JobId, pause: Option<Name>, catch_up: bool) {
         let pause = keep_note(self.state.jobs[job].pause.as_ref(), pause);
         if self.state.jobs[job].pause != pause {
             self.emit(Change::JobPauseSet(JobPauseSet {
@@ -41,10 +41,15 @@ impl Engine {
                 pause: pause.clone(),
             }));
         }
-        self.change_pauses(job, |old| by_name(old, &pause));
+        self.change_pauses(job, catch_up, |old| by_name(old, &pause));
     }
 
-    fn set_group_pause(&mut self, group: &Name, pause: Option<Name>) -> Result<(), Refusal> {
+    fn set_group_pause(
+        &mut self,
+        group: &Name,
+        pause: Option<Name>,
+        catch_up: bool,
+    ) -> Result<(), Refusal> {
         let jobs: Vec<JobId> = self.jobs_in_group(group, "").map(|(_, id)| id).collect();
         let old = self.state.paused_groups.get(group);
         if jobs.is_empty() && old.is_none() && !group.is_empty() {
@@ -57,7 +62,7 @@ impl Engine {
         for job in jobs {
             // A group above or below this one may still be paused.
             let note = self.group_pause(&self.state.jobs[job].name).cloned();
-            self.change_pauses(job, |old| Pause {
+            self.change_pauses(job, catch_up, |old| Pause {
                 by_group: note.clone().filter(|_| is_pausing || old.by_group.is_some()),
                 ..old.clone()
             });
@@ -87,13 +92,19 @@ impl Engine {
         self.state.paused_groups.get("")
     }
 
-    fn change_pauses(&mut self, job: JobId, change: impl Fn(&Pause) -> Pause) {
+    fn change_pauses(&mut self, job: JobId, catch_up: bool, change: impl Fn(&Pause) -> Pause) {
         for index in 0..self.state.jobs[job].triggers.len() {
-            self.change_pause(job, index, &change);
+            self.change_pause(job, index, catch_up, &change);
         }
     }
 
-    fn change_pause(&mut self, job: JobId, index: usize, change: impl Fn(&Pause) -> Pause) {
+    fn change_pause(
+        &mut self,
+        job: JobId,
+        index: usize,
+        catch_up: bool,
+        change: impl Fn(&Pause) -> Pause,
+    ) {
         let (rule, trigger) = self.trigger(job, index);
         let pause = change(&trigger.pause);
         if pause == trigger.pause {
@@ -105,26 +116,23 @@ impl Engine {
             _ => Type::Unspecified,
         };
         let is_recurring = rule.once().is_none();
-        // A pause is not an outage: nothing is made up for it.
-        if shown == Type::TriggerResumed && rule.is_periodic() {
+        // A pause is not an outage: nothing is made up for it unless someone asks.
+        if shown == Type::TriggerResumed && rule.is_periodic() && !catch_up {
             self.skip_overdue_slots(job, index, Reason::Paused);
         }
         let changed = Trigger { pause, ..self.trigger(job, index).1.clone() };
         self.change_trigger(job, index, changed, shown);
         if shown == Type::TriggerPaused && is_recurring {
-            self.skip_unstarted_runs(job, index);
+            self.skip_unstarted_runs(job, index, "its trigger was paused before it started");
         }
     }
 
-    fn skip_unstarted_runs(&mut self, job: JobId, index: usize) {
+    pub(super) fn skip_unstarted_runs(&mut self, job: JobId, index: usize, why: &str) {
         let runs = self.runs_of_trigger(job, &self.state.jobs[job].triggers[index].name);
         let unstarted: Vec<_> =
             runs.filter(|(_, run)| run.is_fresh_slot()).map(|(id, _)| id).collect();
         for run in unstarted {
-            self.finish_waiting_run(
-                run,
-                Ending::new(State::Skipped, "its trigger was paused before it started"),
-            );
+            self.finish_waiting_run(run, Ending::new(State::Skipped, why));
         }
     }
 }

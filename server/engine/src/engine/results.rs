@@ -84,8 +84,16 @@ impl Engine {
     }
 
     fn follow_report(&mut self, part: Part, report: Report, is_draining: bool) {
-        let Report { outcome: reported, output, error, data, next_delay, no_retry, snooze } =
-            report;
+        let Report {
+            outcome: reported,
+            output,
+            error,
+            data,
+            next_delay,
+            no_retry,
+            keep_data,
+            snooze,
+        } = report;
         let run = &self.state.runs[part.run];
         let is_cancelled = run.cancel().is_some();
         // First, so that a fixed delay does not also start its usual one.
@@ -102,27 +110,34 @@ impl Engine {
         let verdict = match (reported, self.timeout_error(part)) {
             (Reported::Abandoned, _) => {
                 // A deploy is no fault of the run's, so it uses up none of the run's retries.
-                return self.lose_attempt(
+                self.loss(
                     part,
                     Outcome::Abandoned,
                     !is_draining,
                     with_detail("the worker gave it up", &error),
-                );
+                )
             }
             (_, Some(timed_out)) => {
                 Verdict::new(Outcome::TimedOut, failure, with_detail(&timed_out, &error))
             }
-            (Reported::Succeeded, None) => Verdict {
-                data,
-                ..Verdict::new(Outcome::Succeeded, Sequel::End(State::Succeeded), error)
-            },
+            (Reported::Succeeded, None) => {
+                Verdict::new(Outcome::Succeeded, Sequel::End(State::Succeeded), error)
+            }
             (_, None) if is_cancelled => {
                 Verdict::new(Outcome::Cancelled, Sequel::End(State::Cancelled), error)
+            }
+            (Reported::TimedOut, None) => {
+                Verdict::new(Outcome::TimedOut, failure, with_detail(&self.timed_out(part), &error))
             }
             (Reported::Cancelled, None) => Verdict::new(
                 Outcome::Cancelled,
                 Sequel::End(State::Cancelled),
                 with_detail("the worker cancelled it", &error),
+            ),
+            (Reported::Skipped, None) => Verdict::new(
+                Outcome::Skipped,
+                Sequel::End(State::Skipped),
+                with_detail("the worker turned it down", &error),
             ),
             (Reported::Snoozed, None) => {
                 Verdict::new(Outcome::Snoozed, Sequel::Snooze(snooze.unwrap_or(0)), error)
@@ -131,18 +146,20 @@ impl Engine {
                 Verdict::new(Outcome::Failed, failure, error)
             }
         };
-        self.end_attempt(part, Verdict { output, ..verdict });
+        let data = data.filter(|_| keep_data || verdict.outcome == Outcome::Succeeded);
+        self.end_attempt(part, Verdict { output, data, ..verdict });
     }
 
     /// Says which field of a result will have no effect, so that none is ignored in silence.
     fn unused_field(&self, part: Part, report: &Report) -> Option<&'static str> {
         let run = &self.state.runs[part.run];
-        let Report { outcome, output, data, next_delay, no_retry, snooze, .. } = report;
+        let Report { outcome, output, data, next_delay, no_retry, keep_data, snooze, .. } = report;
         Some(
             if data.is_some()
+                && !keep_data
                 && (*outcome != Reported::Succeeded || self.timeout_error(part).is_some())
             {
-                "data was not stored: the attempt did not succeed"
+                "data was not stored: the attempt did not succeed, and keep_data was not set"
             } else if data.is_some() && self.state.jobs.get(run.origin.job_id).is_none() {
                 "data was not stored: the run has no job"
             } else if data.is_some() && run.split_into().is_some() {
@@ -156,6 +173,8 @@ impl Engine {
                 "output was not stored: the attempt was abandoned or snoozed"
             } else if output.is_some() && part.shard > 0 {
                 "output was not stored: only shard 0's is"
+            } else if *keep_data && data.is_none() {
+                "keep_data had no effect: there was no data"
             } else if *no_retry && *outcome != Reported::Failed {
                 "no_retry had no effect: it needs the outcome FAILED"
             } else if snooze.is_some() && *outcome != Reported::Snoozed {

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::Engine;
 use crate::{
-    Chunk, Invalid, JobId, Micros, Name, OwnPayload, Refusal, RequestId, RunId, Shared, Submission,
-    Trace,
+    Chunk, Invalid, JobId, JobRequest, Micros, Name, OwnPayload, Refusal, RunId, Shared,
+    Submission, Trace,
     api::{self, cause, run::State, stop_reason::Kind as StopReason},
     event::{Change, RunCancelling, RunFinished, WholeRun},
     record::{Answer, Attempt, Duplicates, FinishedRun, Origin, Run, RunPayload},
@@ -21,7 +21,7 @@ pub(super) struct Ending {
     /// The attempt that ends with it, if that has no event of its own.
     pub attempt: Option<Attempt>,
     pub output: Option<Shared<api::Payload>>,
-    pub data: Option<api::Payload>,
+    pub data: Option<Shared<api::Payload>>,
 }
 
 impl Ending {
@@ -65,20 +65,15 @@ impl Engine {
     }
 
     /// Makes a run of a job, outside its schedule.
-    pub fn run_job(
-        &mut self,
-        name: &str,
-        payload: Option<OwnPayload>,
-        trace: Option<Trace>,
-        request: Option<RequestId>,
-    ) -> Result<RunId, Refusal> {
+    pub fn run_job(&mut self, request: JobRequest, trace: Option<Trace>) -> Result<RunId, Refusal> {
+        let JobRequest { name, payload, labels, request } = request;
         let answer = self.answer_once(request, |engine| {
-            let job = engine.find_job("name", name)?.id;
+            let job = engine.find_job("name", &name)?.id;
             engine.check_room()?;
-            let origin = Origin {
-                trace: trace.map(Shared::new),
-                ..engine.origin_of(job, cause::Kind::Request)
-            };
+            let origin = engine.origin_of(job, cause::Kind::Request, &Name::default());
+            let route = engine.rules[job].route_for(&origin.trigger, labels.as_deref());
+            let origin =
+                Origin { route, trace: trace.map(Shared::new), extra_labels: labels, ..origin };
             engine.request_runs(job, vec![(Shared::new(origin), engine.now.wall, payload)])
         })?;
         // So that the answer does not show it waiting for a slot that is free.
@@ -86,9 +81,17 @@ impl Engine {
         Ok(answer.first_run)
     }
 
-    pub(super) fn origin_of(&self, job: JobId, cause: cause::Kind) -> Origin {
-        let (name, route) = (self.state.jobs[job].name.clone(), self.rules[job].route.clone());
-        Origin { job_id: job, job: name, route, cause: cause.into(), ..Origin::default() }
+    pub(super) fn origin_of(&self, job: JobId, cause: cause::Kind, trigger: &Name) -> Origin {
+        let (name, route) =
+            (self.state.jobs[job].name.clone(), self.rules[job].route_for(trigger, None));
+        Origin {
+            job_id: job,
+            job: name,
+            trigger: trigger.clone(),
+            route,
+            cause: cause.into(),
+            ..Origin::default()
+        }
     }
 
     /// Makes runs that someone asked for. The overlap policy takes them as one.
@@ -217,10 +220,7 @@ impl Engine {
         };
         let has_consequences = self.rules.get(origin.job_id).is_some_and(|job| job.rare.is_some());
         let for_consequences = has_consequences.then(|| finished.clone());
-        self.emit(Change::RunFinished(RunFinished {
-            run: finished,
-            data: ending.data.map(Shared::new),
-        }));
+        self.emit(Change::RunFinished(RunFinished { run: finished, data: ending.data }));
 
         self.change_queue_load(&origin.route.queue, |load| load.unfinished -= 1);
         if let Some(key) = &origin.unique_key {

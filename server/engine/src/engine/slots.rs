@@ -5,7 +5,6 @@ use crate::{
     JobId, Micros, Shared,
     api::{self, cause, overlap, skipped_slots::Reason, trigger::Misfire},
     event::{Change, SlotsSkipped},
-    record::Origin,
 };
 
 impl Engine {
@@ -27,8 +26,7 @@ impl Engine {
             let (slots, _) = rule.range(trigger, slot, slot, reason);
             self.record_skip(job, index, slots);
         } else {
-            let origin =
-                Origin { trigger: trigger.name.clone(), ..self.origin_of(job, cause::Kind::Slot) };
+            let origin = self.origin_of(job, cause::Kind::Slot, &trigger.name);
             let payload = rule.payload.clone();
             self.make_way(job);
             self.create_run(Shared::new(origin), slot, payload);
@@ -59,9 +57,15 @@ impl Engine {
                 self.postpone(job, index, None);
             }
             Misfire::FireOnce | Misfire::Unspecified if is_missed => {
+                // A younger slot would be lost to the run of the missed one, so it runs instead.
+                let keeps_all = matches!(
+                    self.rules[job].overlap,
+                    overlap::Policy::Allow | overlap::Policy::QueueAll
+                );
+                let until = if keeps_all { missed_until } else { self.now.wall };
                 let later = rule
                     .periodic_slots(trigger)
-                    .and_then(|slots| slots.last_between(due + 1, missed_until));
+                    .and_then(|slots| slots.last_between(due + 1, until));
                 later.inspect(|latest| {
                     self.skip_slots_until(job, index, latest - 1, Reason::Misfire)
                 });
@@ -99,6 +103,7 @@ impl Engine {
             Some(Reason::Calendar)
         } else if self.skips_new_runs(job)
             || (self.rules[job].overlap == overlap::Policy::QueueOne
+                && rule.once().is_none()
                 && self.has_fresh_slot(job, &trigger.name))
         {
             Some(Reason::Overlap)

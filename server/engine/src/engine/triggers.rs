@@ -3,7 +3,7 @@
 use super::Engine;
 use crate::{
     JobId, Micros,
-    api::event::Type,
+    api::{event::Type, overlap},
     definition::TriggerRule,
     event::{Change, JobRef, TriggerChanged, TriggerMoved},
     record::Trigger,
@@ -47,9 +47,14 @@ impl Engine {
     /// Follows a result's `next_delay`.
     pub(super) fn delay_trigger(&mut self, job: JobId, index: usize, delay: Micros) {
         let (rule, trigger) = self.trigger(job, index);
-        let next = rule.first_allowed(trigger, trigger.after_last(self.now.wall + delay));
-        let delayed = Trigger { next, ..trigger.clone() };
+        let next = rule
+            .first_allowed(trigger, trigger.after_last(self.now.wall + delay).max(trigger.start));
+        let delayed = Trigger { next, is_delayed: true, ..trigger.clone() };
         self.change_trigger(job, index, delayed, Type::TriggerRescheduled);
+        // Its waiting run stands for "as soon as possible", which the result has just overruled.
+        if self.rules[job].overlap == overlap::Policy::QueueOne {
+            self.skip_unstarted_runs(job, index, "a result's next_delay put its trigger off");
+        }
     }
 
     pub(super) fn change_trigger(

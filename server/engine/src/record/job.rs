@@ -90,6 +90,9 @@ pub(crate) struct Trigger {
     /// What is left of its count, if it is a fixed delay.
     #[prost(uint32, optional, tag = 7)]
     pub slots_left: Option<u32>,
+    /// `next` is from a result's `next_delay`, and not from the schedule.
+    #[prost(bool, tag = 8)]
+    pub is_delayed: bool,
 }
 
 impl Trigger {

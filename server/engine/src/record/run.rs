@@ -81,6 +81,9 @@ pub struct Origin {
     pub(crate) policy: Option<Shared<Policy>>,
     #[prost(message, optional, tag = 9)]
     pub(crate) unique_key: Option<Name>,
+    /// What `RunJob` added to the job's labels.
+    #[prost(message, optional, tag = 10)]
+    pub(crate) extra_labels: Option<Shared<Labels>>,
 }
 
 /// The run whose end made a child. Its output is the child's own payload.

@@ -11,7 +11,11 @@ pub use query::{JobQuery, RunQuery};
 pub use worker::WorkerInput;
 pub(crate) use worker::{Hello, Report, Reported, Update};
 
-use crate::{Ids, Invalid, Name, Refusal, RunId, Shared, api, record::RunPayload, validate};
+use crate::{
+    Ids, Invalid, Name, Refusal, RunId, Shared, api,
+    record::{Labels, RunPayload},
+    validate,
+};
 
 /// A payload past this size is kept out of memory, the log and checkpoints.
 const MAX_INLINE_PAYLOAD_BYTES: usize = 256;
@@ -57,7 +61,7 @@ pub struct Trace {
 
 /// A payload for one run, ready to keep.
 #[derive(Clone, Debug)]
-pub struct OwnPayload(pub(crate) Keeping);
+pub(crate) struct OwnPayload(pub Keeping);
 
 #[derive(Clone, Debug)]
 pub(crate) enum Keeping {
@@ -67,7 +71,6 @@ pub(crate) enum Keeping {
 }
 
 impl OwnPayload {
-    /// Checks a request's `payload`.
     pub fn new(payload: Option<api::Payload>) -> Result<Option<Self>, Invalid> {
         Ok(validate::payload("payload", payload)?.as_ref().map(Self::of))
     }
@@ -87,6 +90,28 @@ impl OwnPayload {
                 inline: Some(payload.clone()),
                 ..RunPayload::default()
             }))
+        })
+    }
+}
+
+/// A valid `RunJob` request.
+#[derive(Clone, Debug)]
+pub struct JobRequest {
+    pub(crate) name: Name,
+    pub(crate) payload: Option<OwnPayload>,
+    pub(crate) labels: Option<Shared<Labels>>,
+    pub(crate) request: Option<RequestId>,
+}
+
+impl JobRequest {
+    /// Checks `request`.
+    pub fn new(request: api::RunJobRequest) -> Result<Self, Invalid> {
+        let labels = validate::labels("worker_labels", &request.worker_labels)?;
+        Ok(Self {
+            name: validate::name("name", &request.name)?,
+            payload: OwnPayload::new(request.payload)?,
+            labels: (!labels.pairs.is_empty()).then(|| Shared::new(labels)),
+            request: RequestId::new(&["RunJob", &request.name], &request.request_id)?,
         })
     }
 }
@@ -123,6 +148,7 @@ pub struct PauseRequest {
     pub(crate) target: PauseTarget,
     /// The note, if it is to be paused.
     pub(crate) pause: Option<Name>,
+    pub(crate) catch_up: bool,
     pub(crate) request: Option<RequestId>,
 }
 
@@ -142,8 +168,15 @@ impl PauseRequest {
         let api::PauseTriggerRequest { job, trigger, group, request_id, queue, namespace, note } =
             request;
         validate::size("note", note.len(), limits::MAX_NOTE_BYTES)?;
-        let target =
-            api::ResumeTriggerRequest { job, trigger, group, request_id, queue, namespace };
+        let target = api::ResumeTriggerRequest {
+            job,
+            trigger,
+            group,
+            request_id,
+            queue,
+            namespace,
+            catch_up: false,
+        };
         Self::new("PauseTrigger", &target, Some(note.as_str().into()))
     }
 
@@ -157,8 +190,15 @@ impl PauseRequest {
         request: &api::ResumeTriggerRequest,
         pause: Option<Name>,
     ) -> Result<Self, Invalid> {
-        let api::ResumeTriggerRequest { job, trigger, group, request_id, queue, namespace } =
-            request;
+        let api::ResumeTriggerRequest {
+            job,
+            trigger,
+            group,
+            request_id,
+            queue,
+            namespace,
+            catch_up,
+        } = request;
         let given = [
             ("job", !job.is_empty() || !trigger.is_empty()),
             ("group", !group.is_empty()),
@@ -182,7 +222,13 @@ impl PauseRequest {
             (Some("queue"), _) => PauseTarget::Queue(validate::name("queue", queue)?),
             (Some(_), _) => PauseTarget::Group(Name::default()),
         };
+        if *catch_up && matches!(target, PauseTarget::Queue(_)) {
+            return Err(Invalid::new(
+                "catch_up",
+                "has no effect on a queue, whose pause skips nothing",
+            ));
+        }
         let request = RequestId::new(&[call, job, trigger, group, queue], request_id)?;
-        Ok(Self { target, pause, request })
+        Ok(Self { target, pause, catch_up: *catch_up, request })
     }
 }

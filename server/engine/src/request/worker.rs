@@ -49,6 +49,7 @@ pub(crate) struct Report {
     pub data: Option<api::Payload>,
     pub next_delay: Option<Micros>,
     pub no_retry: bool,
+    pub keep_data: bool,
     pub snooze: Option<Micros>,
 }
 
@@ -146,6 +147,7 @@ impl Report {
             data: validate::payload("data", result.data)?,
             next_delay: time::parse_duration("next_delay", result.next_delay, Duration::ZERO)?,
             no_retry: result.no_retry,
+            keep_data: result.keep_data,
             snooze,
         })
     }

@@ -59,11 +59,7 @@ impl State {
         Ok(())
     }
 
-    pub(super) fn note_finished_run(
-        &mut self,
-        run: &FinishedRun,
-        data: Option<&Shared<api::Payload>>,
-    ) {
+    pub(super) fn note_finished_run(&mut self, run: &FinishedRun) {
         // A deleted job's id is never used again, so its results cannot touch its successor.
         let Some(job) = self.jobs.get_mut(run.origin.job_id) else { return };
         job.finished_runs = run.ordinal;
@@ -76,7 +72,12 @@ impl State {
             _ => {}
         }
         job.last_run = Some(LastRun { id: run.id, state: run.state, ended: run.ended });
-        if let Some(data) = data {
+    }
+
+    pub(super) fn set_data(&mut self, job: JobId, data: Option<&Shared<api::Payload>>) {
+        if let Some(data) = data
+            && let Some(job) = self.jobs.get_mut(job)
+        {
             self.bytes -= job_bytes(job);
             job.input = input(job.payload().cloned(), data.content.is_some().then(|| data.clone()));
             self.bytes += job_bytes(job);

@@ -46,6 +46,8 @@ pub struct State {
     requests: Table<Request>,
     request_numbers: BTreeMap<RequestId, u64>,
     bytes: usize,
+    /// The payloads of unfinished runs that are on disk only.
+    pub(crate) stored_payload_bytes: u64,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -66,8 +68,8 @@ impl State {
             Change::GroupPauseSet(set) => self.set_group_pause(&set.group, set.pause.clone()),
             Change::TriggerMoved(moved) => {
                 let trigger = self.trigger_mut(moved.job, moved.index)?;
-                (trigger.last, trigger.next, trigger.slots_left) =
-                    (moved.last, moved.next, moved.slots_left);
+                (trigger.last, trigger.next) = (moved.last, moved.next);
+                (trigger.slots_left, trigger.is_delayed) = (moved.slots_left, false);
             }
             Change::TriggerChanged(changed) => {
                 *self.trigger_mut(changed.job.id, changed.index)? = changed.trigger.clone();

@@ -28,6 +28,7 @@ impl State {
         self.counters.run = self.counters.run.max(id);
         self.counters.blob = self.counters.blob.max(run.blobs().payload.unwrap_or(0));
         self.bytes += run_bytes(&run);
+        self.stored_payload_bytes += stored_payload_bytes(&run);
         self.runs.insert(id, run);
     }
 
@@ -89,7 +90,8 @@ impl State {
     }
 
     pub(super) fn end_attempt(&mut self, ended: &AttemptEnded) -> Result<(), Inconsistent> {
-        let AttemptEnded { of, standing, run_error, run_output } = ended;
+        let AttemptEnded { of, standing, run_error, run_output, data } = ended;
+        self.set_data(of.origin.job_id, data.as_ref());
         let shard = self.shard_mut(of)?;
         shard.running.take().ok_or(NO_ATTEMPT)?;
         shard.standing = *standing;
@@ -115,8 +117,11 @@ impl State {
     }
 
     pub(super) fn finish_run(&mut self, finished: &RunFinished) -> Result<(), Inconsistent> {
-        self.bytes -= run_bytes(&self.runs.remove(finished.run.id).ok_or(NO_RUN)?);
-        self.note_finished_run(&finished.run, finished.data.as_ref());
+        let run = self.runs.remove(finished.run.id).ok_or(NO_RUN)?;
+        self.bytes -= run_bytes(&run);
+        self.stored_payload_bytes -= stored_payload_bytes(&run);
+        self.note_finished_run(&finished.run);
+        self.set_data(finished.run.origin.job_id, finished.data.as_ref());
         Ok(())
     }
 
@@ -136,4 +141,8 @@ fn run_bytes(run: &Run) -> usize {
         origin.job_id != 0 || origin.unique_key.is_some() || origin.policy.is_some();
     let origin = if is_own_origin { ORIGIN_BYTES } else { 0 };
     RUN_BYTES + origin + run.payload.as_ref().map_or(0, Message::encoded_len)
+}
+
+fn stored_payload_bytes(run: &Run) -> u64 {
+    run.payload.as_ref().map_or(0, |payload| payload.stored_bytes.into())
 }

@@ -27,7 +27,7 @@ impl Event {
                     Outcome::Failed | Outcome::TimedOut | Outcome::Unspecified => {
                         Type::AttemptFailed
                     }
-                    Outcome::Succeeded | Outcome::Cancelled => Type::ShardEnded,
+                    Outcome::Succeeded | Outcome::Cancelled | Outcome::Skipped => Type::ShardEnded,
                 };
                 (kind, &ended.of.origin.job)
             }

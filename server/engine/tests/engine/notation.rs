@@ -22,17 +22,18 @@ fn descriptor<M>() -> MessageDescriptor {
 
 pub fn read<M: Message + Default>(text: &str) -> M {
     let mut value = serde_saphyr::from_str(if text.is_empty() { "{}" } else { text }).unwrap();
-    expand_times(&mut value);
+    expand(&mut value);
     DynamicMessage::deserialize(descriptor::<M>(), value).unwrap().transcode_to().unwrap()
 }
 
-fn expand_times(value: &mut Value) {
+fn expand(value: &mut Value) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(expand_times),
-        Value::Object(fields) => fields.values_mut().for_each(expand_times),
+        Value::Array(items) => items.iter_mut().for_each(expand),
+        Value::Object(fields) => fields.values_mut().for_each(expand),
         Value::String(text) if text.starts_with("T+") || text.starts_with("T-") => {
             *text = Timestamp::from_microsecond(T + signed_length(&text[1..])).unwrap().to_string();
         }
+        Value::String(text) if text == "9KB" => *text = "x".repeat(9000),
         _ => {}
     }
 }

@@ -131,7 +131,7 @@ fn judge(events: &[api::Event]) {
                     "ended twice: {event:?}"
                 );
             }
-            Type::RunSucceeded | Type::RunFailed | Type::RunCancelled => {
+            Type::RunSucceeded | Type::RunFailed | Type::RunCancelled | Type::RunSkipped => {
                 running.remove(&(&event.run, 0));
                 assert!(
                     running.keys().all(|(run, _)| *run != event.run),
@@ -186,7 +186,7 @@ fn job(random: &mut Rng, name: &str) -> String {
             "misfire: FIRE_ALL,",
             "misfire: SKIP, misfireThreshold: 1s,",
             "calendars: [c],",
-            "jitter: 1s,",
+            "jitter: 1s, priority: 2,",
         ];
         format!("{{name: {name}, {} {}}}", pick(random, &extra), pick(random, &schedules))
     };
@@ -285,6 +285,8 @@ fn command(random: &mut Rng, world: &World) -> String {
                 "{outcome: FAILED, nextDelay: 2s}",
                 "{outcome: FAILED, noRetry: true}",
                 "{outcome: CANCELLED}",
+                "{outcome: SKIPPED}",
+                "{outcome: TIMED_OUT, keepData: true, data: {text: k}}",
                 "{outcome: ABANDONED}",
                 "{outcome: SNOOZED, snooze: 1s}",
             ];

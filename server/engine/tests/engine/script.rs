@@ -1,7 +1,7 @@
 //! The commands of a script.
 
 use belfry_engine::{
-    CalendarDefinition, Definition, JobQuery, OwnPayload, PauseRequest, QueueDefinition, Refusal,
+    CalendarDefinition, Definition, JobQuery, JobRequest, PauseRequest, QueueDefinition, Refusal,
     RequestId, RunId, RunQuery, RunTarget, Submission,
 };
 use belfry_proto::v1::{self as api, attempt_result::Outcome, event::Type};
@@ -75,9 +75,13 @@ impl World {
             }
             "resume" => self.engine.set_paused(PauseRequest::resume(&read(rest))?)?,
             "run" => {
-                let (name, payload) = first_word(rest);
-                let payload = OwnPayload::new((!payload.is_empty()).then(|| read(payload)))?;
-                let id = self.engine.run_job(name, payload, None, request)?;
+                let (name, more) = first_word(rest);
+                let call = api::RunJobRequest {
+                    name: name.into(),
+                    request_id: request_id.into(),
+                    ..read(more)
+                };
+                let id = self.engine.run_job(JobRequest::new(call)?, None)?;
                 if request.is_some() {
                     self.say(format!("run {id}"));
                 }

@@ -1,7 +1,7 @@
 //! `StreamEvents`. A reader holds only a position, and reads the store when its connection can take
 //! more, so a slow one costs neither memory nor anyone else's time.
 
-use std::{sync::Arc, time::Duration};
+use std::{ops::Range, sync::Arc, time::Duration};
 
 use belfry_engine::{Event, Ids, Invalid, Micros, parse_timestamp};
 use belfry_journal::{Journal, JournalError, Position};
@@ -22,15 +22,7 @@ const HEARTBEAT: Duration = Duration::from_secs(1);
 struct Filter {
     job: String,
     types: Vec<Type>,
-    since: Option<Micros>,
-    until: Option<Micros>,
-}
-
-/// What one read of the log came to.
-struct Read {
-    events: Vec<api::Event>,
-    position: Position,
-    reached_until: bool,
+    times: Range<Micros>,
 }
 
 pub(super) fn stream(
@@ -38,7 +30,7 @@ pub(super) fn stream(
     request: api::StreamEventsRequest,
 ) -> Result<ResponseStream<api::StreamEventsResponse>, Status> {
     let filter = Arc::new(Filter::new(&request).map_err(invalid)?);
-    let has_times = filter.since.is_some() || filter.until.is_some();
+    let has_times = request.since.is_some() || request.until.is_some();
     let (mut position, mut from_oldest) = match &request.start {
         Some(Start::Cursor(cursor)) if !cursor.is_empty() => {
             (resume(tenure.journal(), cursor)?, false)
@@ -55,18 +47,22 @@ pub(super) fn stream(
         let mut head = tenure.head();
         yield message(position, Vec::new());
         let mut heartbeat = Instant::now() + HEARTBEAT;
+        // The clock may have been set back, so only this says that no earlier event is to come.
+        let mut end = None;
         loop {
             head.mark_unchanged();
-            let is_complete = filter.has_passed(&tenure).await?;
-            let (mut events, mut is_last) = (Vec::new(), is_complete);
+            if end.is_none() && filter.has_passed(&tenure).await? {
+                end = Some(tenure.journal().head());
+            }
+            let mut events = Vec::new();
             if position < tenure.journal().head() {
                 let filter = filter.clone();
                 let from = (!std::mem::take(&mut from_oldest)).then_some(position);
-                let read = tenure.read(move |journal| filter.read(journal, from)).await?;
-                (events, position, is_last) = (read.events, read.position, read.reached_until);
-            } else if !is_complete && let Ok(changed) = timeout_at(heartbeat, head.changed()).await {
+                (events, position) = tenure.read(move |journal| filter.read(journal, from)).await?;
+            } else if end.is_none() && let Ok(changed) = timeout_at(heartbeat, head.changed()).await {
                 changed.map_err(|_| unavailable())?;
             }
+            let is_last = end.is_some_and(|end| position >= end);
             if !events.is_empty() || is_last || Instant::now() >= heartbeat {
                 yield message(position, events);
                 heartbeat = Instant::now() + HEARTBEAT;
@@ -108,24 +104,28 @@ impl Filter {
         if since.zip(until).is_some_and(|(since, until)| until < since) {
             return Err(Invalid::new("until", "must not be before since"));
         }
-        Ok(Self { job: request.job.clone(), types, since, until })
+        Ok(Self {
+            job: request.job.clone(),
+            types,
+            times: since.unwrap_or(Micros::MIN)..until.unwrap_or(Micros::MAX),
+        })
     }
 
     /// Whether every event before `until` is in the log by now.
     async fn has_passed(&self, tenure: &Tenure) -> Result<bool, Status> {
-        match self.until {
-            Some(until) if wall_time() >= until => {
-                tenure.call(move |engine| engine.now().wall >= until).await
-            }
-            _ => Ok(false),
-        }
+        let until = self.times.end;
+        Ok(wall_time() >= until && tenure.call(move |engine| engine.now().wall >= until).await?)
     }
 
     /// Reads on from `from`, or else from the oldest event kept, wherever that is by now.
-    fn read(&self, journal: &Journal, from: Option<Position>) -> Result<Read, JournalError> {
+    fn read(
+        &self,
+        journal: &Journal,
+        from: Option<Position>,
+    ) -> Result<(Vec<api::Event>, Position), JournalError> {
         let (mut position, events) = loop {
             let start = from.unwrap_or_else(|| journal.start());
-            let start = self.since.map_or(start, |since| journal.skip_to_time(start, since));
+            let start = journal.skip_to_times(start, &self.times);
             match journal.read(start) {
                 Err(JournalError::Trimmed) if from.is_none() => {}
                 events => break (start, events?),
@@ -133,9 +133,6 @@ impl Filter {
         };
         let (mut shown, mut bytes) = (Vec::new(), 0);
         for event in events {
-            if self.until.is_some_and(|until| event.time >= until) {
-                return Ok(Read { events: shown, position, reached_until: true });
-            }
             position += 1;
             if self.matches(&event) {
                 shown.extend(event.to_api(journal.ids(), position));
@@ -145,13 +142,13 @@ impl Filter {
                 }
             }
         }
-        Ok(Read { events: shown, position, reached_until: false })
+        Ok((shown, position))
     }
 
     fn matches(&self, event: &Event) -> bool {
         let Some((kind, job)) = event.subject() else { return false };
         (self.job.is_empty() || self.job == job)
             && (self.types.is_empty() || self.types.contains(&kind))
-            && self.since.is_none_or(|since| event.time >= since)
+            && self.times.contains(&event.time)
     }
 }

@@ -1,7 +1,7 @@
 //! The calls of the `Scheduler` service.
 
 use belfry_engine::{
-    CalendarDefinition, Calendars, Definition, Engine, Invalid, JobQuery, OwnPayload, PauseRequest,
+    CalendarDefinition, Calendars, Definition, Engine, Invalid, JobQuery, JobRequest, PauseRequest,
     QueueDefinition, RunTarget, Submission, Trace, parse_timestamp,
 };
 use belfry_proto::{
@@ -132,12 +132,9 @@ impl Scheduler for Service {
     async fn run_job(&self, request: Request<api::RunJobRequest>) -> Reply<api::RunJobResponse> {
         let trace = trace_of(&request);
         let (tenure, request) = self.open(request)?;
-        let (job, payload) =
-            (request.name.clone(), OwnPayload::new(request.payload).map_err(invalid)?);
-        let id = request_id(&["RunJob", &job], &request.request_id)?;
+        let (job, request) = (request.name.clone(), JobRequest::new(request).map_err(invalid)?);
         let (id, found) =
-            runs::after(&tenure, move |engine| engine.run_job(&request.name, payload, trace, id))
-                .await?;
+            runs::after(&tenure, move |engine| engine.run_job(request, trace)).await?;
         // A repeat must still succeed if its run has finished and left the history since.
         let bare = || api::Run { id: tenure.ids().run(id), job, ..api::Run::default() };
         let run = found.map_or_else(bare, |found| api::Run { payload: None, ..found.run });

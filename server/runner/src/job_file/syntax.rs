@@ -114,6 +114,8 @@ pub struct Trigger {
     pub misfire: Value,
     pub misfire_threshold: Value,
     pub start_paused: Value,
+    pub start_delay: Value,
+    pub priority: Value,
 }
 
 #[derive(Default, Deserialize)]

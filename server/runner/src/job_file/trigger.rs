@@ -55,6 +55,8 @@ pub fn read(keys: &syntax::Trigger, line: u64, zone: &mut Zone) -> Result<proto:
         misfire: keys.misfire.choice("misfire", proto::trigger::Misfire::as_str_name)?,
         misfire_threshold: keys.misfire_threshold.read("misfire_threshold", duration)?,
         start_paused: keys.start_paused.flag("start_paused")?,
+        start_delay: keys.start_delay.read("start_delay", duration)?,
+        priority: keys.priority.read("priority", spelling::number)?,
     };
     if !zone.used {
         keys.time_zone.forbid("time_zone", UNUSED_ZONE)?;
