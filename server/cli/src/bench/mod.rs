@@ -1,6 +1,7 @@
 //! `belfry bench`: workloads through the public client, against a server process of its own on
 //! default settings.
 
+mod blocked;
 mod burst;
 mod rig;
 mod server;
@@ -30,6 +31,9 @@ pub struct Args {
     /// How many results to take, each on a fresh server
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=100))]
     repeat: u32,
+    /// First add this many runs that cannot start: a third each for a key, a queue's limit and a missing handler
+    #[arg(long, default_value_t = 0, value_parser = clap::value_parser!(u32).range(..=10_000_000))]
+    blocked: u32,
     /// The worker's slots
     #[arg(long, default_value_t = 2000)]
     slots: u32,
@@ -48,13 +52,14 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         let mut k = args.k;
         loop {
             let rig = Rig::start(args.slots).await?;
+            blocked::add(&rig, args.blocked).await?;
             let mut result = match args.workload {
                 Workload::Burst => burst::measure(&rig, args.n).await?,
                 Workload::Steady => steady::measure(&rig, k, args.seconds).await?,
             };
             rig.stop().await?;
             result["peer"] = json!("belfry");
-            result["settings"] = json!({ "slots": args.slots });
+            result["settings"] = json!({ "slots": args.slots, "blocked": args.blocked });
             text::print(&result.to_string())?;
             k *= 2;
             if !args.ladder || result["pass"] != true || i64::from(k) > steady::MAX_TRIGGERS {

@@ -8,10 +8,11 @@ use std::{
 
 use anyhow::{bail, ensure};
 use belfry_client::{Client, Context, NewRun, StreamExt, TryStreamExt, Worker, proto};
+use belfry_proto::DEFAULT_NAME;
 use parking_lot::Mutex;
 use tokio::{sync::oneshot, task::JoinHandle};
 
-use super::server::Server;
+use super::{blocked::HOLDER, server::Server};
 
 pub const HANDLER: &str = "noop";
 const BATCH: u32 = 1000;
@@ -51,13 +52,16 @@ impl Rig {
                 async move { noted.lock().push(Start::now(&context)) }
             },
         );
+        let worker = worker
+            .handle(HOLDER, |_: Context, ()| std::future::pending::<()>())
+            .grace(Duration::ZERO);
         let (stop_worker, stopped) = oneshot::channel();
         let worker = tokio::spawn(worker.run_until(stopped));
         let mut rig =
             Self { client, load_time_per_run: Duration::ZERO, starts, server, worker, stop_worker };
 
         let began = Instant::now();
-        rig.enqueue(WARM_UP_RUNS, SystemTime::now()).await?;
+        rig.enqueue(WARM_UP_RUNS, NewRun::new(HANDLER)).await?;
         rig.load_time_per_run = began.elapsed() / WARM_UP_RUNS;
         rig.wait_until_recorded(WARM_UP_RUNS).await?;
         rig.take_starts()?;
@@ -65,11 +69,9 @@ impl Rig {
     }
 
     /// Submits in batches, from two callers.
-    pub async fn enqueue(&self, count: u32, due: SystemTime) -> anyhow::Result<()> {
+    pub async fn enqueue(&self, count: u32, run: NewRun) -> anyhow::Result<()> {
         let batches = (0..count).step_by(BATCH as usize).map(|first| {
-            self.client.enqueue_all(
-                (first..count.min(first + BATCH)).map(|_| NewRun::new(HANDLER).at(due)),
-            )
+            self.client.enqueue_all((first..count.min(first + BATCH)).map(|_| run.clone()))
         });
         let calls = futures_util::stream::iter(batches).buffer_unordered(2);
         Ok(calls.try_for_each(async |_| Ok(())).await?)
@@ -80,7 +82,7 @@ impl Rig {
         let (mut seen, mut progressed) = (0, Instant::now());
         loop {
             let started = self.starts.lock().len();
-            if started >= count as usize && !self.has_run_in(proto::run::State::Running).await? {
+            if started >= count as usize && !self.is_any_running().await? {
                 return Ok(());
             }
             if started > seen {
@@ -93,10 +95,17 @@ impl Rig {
         }
     }
 
-    async fn has_run_in(&self, state: proto::run::State) -> anyhow::Result<bool> {
-        let request =
-            proto::ListRunsRequest { state: state.into(), page_size: 1, ..Default::default() };
-        Ok(self.client.list_runs(request).try_next().await?.is_some())
+    /// Whether the server has an attempt that it has not recorded as ended, other than the holder's.
+    async fn is_any_running(&self) -> anyhow::Result<bool> {
+        let queues: Vec<_> = self.client.list_queues().try_collect().await?;
+        let is_ours = |listed: &proto::ListedQueue| {
+            listed.queue.as_ref().is_some_and(|queue| queue.name == DEFAULT_NAME)
+        };
+        Ok(queues
+            .into_iter()
+            .filter(is_ours)
+            .filter_map(|listed| listed.status)
+            .any(|status| status.running > 0))
     }
 
     /// Makes room in advance, so that noting a start never stalls a handler.
