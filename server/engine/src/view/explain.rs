@@ -35,7 +35,7 @@ pub(crate) fn explain_job(
 
 /// Adds a job's latest runs to its explanation, the latest first. The summary tells of the latest
 /// that has finished and of those that have not.
-pub fn explain_runs(explanation: &mut api::ExplainJobResponse, mut runs: Vec<api::Run>) {
+pub fn explain_runs(explanation: &mut api::ExplainJobResponse, runs: Vec<api::Run>) {
     let has_finished = |run: &&api::Run| run.end_time.is_some();
     let told = runs.iter().filter(|run| !has_finished(run)).chain(runs.iter().find(has_finished));
     let mut sentences: Vec<String> = told.map(run).collect();
@@ -43,7 +43,6 @@ pub fn explain_runs(explanation: &mut api::ExplainJobResponse, mut runs: Vec<api
         sentences.push("It has no runs.".into());
     }
     explanation.summary.splice(..0, sentences);
-    runs.iter_mut().for_each(|run| run.output = None);
     explanation.runs = runs;
 }
 

@@ -86,6 +86,24 @@ pub(super) async fn runs(
     Ok(api::ListRunsResponse { runs, next_page_token: token.unwrap_or_default() })
 }
 
+/// One page of runs that their outputs do not cut short, since it has none.
+pub(super) async fn runs_without_outputs(
+    tenure: &Tenure,
+    mut request: api::ListRunsRequest,
+) -> Result<Vec<api::Run>, Status> {
+    let mut found = api::ListRunsResponse::default();
+    loop {
+        let page = runs(tenure, request.clone()).await?;
+        request.page_size -= page.runs.len() as i32;
+        request.page_token = page.next_page_token;
+        found.runs.extend(page.runs.into_iter().map(|run| api::Run { output: None, ..run }));
+        let is_full = request.page_size <= 0 || found.encoded_len() >= limits::RESPONSE_FULL_BYTES;
+        if is_full || request.page_token.is_empty() {
+            return Ok(found.runs);
+        }
+    }
+}
+
 /// Fills a page from as many of the engine's bounded scans as that takes.
 async fn gather<Item: Send + 'static, Key: Send + 'static>(
     tenure: &Tenure,

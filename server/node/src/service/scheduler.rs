@@ -78,7 +78,8 @@ impl Scheduler for Service {
             ..Default::default()
         };
         let mut explanation = decide(&tenure, move |engine| engine.explain_job(&name)).await?;
-        belfry_engine::explain_runs(&mut explanation, pages::runs(&tenure, latest).await?.runs);
+        let runs = pages::runs_without_outputs(&tenure, latest).await?;
+        belfry_engine::explain_runs(&mut explanation, runs);
         Ok(Response::new(explanation))
     }
 
