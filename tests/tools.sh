@@ -14,15 +14,15 @@ give_up() {
     exit 1
 }
 
-# need PROGRAM VERSION [NPM_PACKAGE]
+# need PROGRAM CONDA_PACKAGE=VERSION [NPM_PACKAGE]
 need() {
-    local program=$1 version=$2 npm_package=${3:-}
+    local program=$1 package=$2 version=${2#*=} npm_package=${3:-}
     local prefix=$tools/$program-$version
     PATH=$PATH:$prefix/bin
     if has "$program"; then
         return
     elif has micromamba; then
-        micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge "$program=$version"
+        micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge "$package"
     elif [[ -n $npm_package ]] && has npm; then
         npm install --silent --global --prefix "$prefix" "$npm_package@$version"
     else
@@ -41,7 +41,8 @@ need_python_packages() {
     PATH=$venv/bin:$PATH
 }
 
-need grpcurl 1.9.3
-need buf 1.66.0 @bufbuild/buf
-need shellcheck 0.11.0
+need grpcurl grpcurl=1.9.3
+need buf buf=1.66.0 @bufbuild/buf
+need shellcheck shellcheck=0.11.0
+need faketime libfaketime=0.9.8
 need_python_packages

@@ -2,10 +2,7 @@
 
 use std::time::SystemTime;
 
-use belfry_client::{
-    OnLost,
-    proto::{Hello, attempt::Outcome},
-};
+use belfry_client::{OnLost, proto::attempt::Outcome};
 
 use crate::harness::*;
 
@@ -15,10 +12,6 @@ async fn ticker_is_due() -> (Server, String) {
     server.apply(&ticker::job_file("", "timeout: 6h")).await;
     let id = server.run_job("ticker").await;
     (server, id)
-}
-
-fn short_lease(slots: u32) -> Hello {
-    Hello { lease: SHORT_LEASE.try_into().ok(), ..hello(slots) }
 }
 
 /// Checks that the second attempt runs alone, and is the one that counts.
@@ -74,8 +67,11 @@ async fn a_killed_workers_run_moves_after_a_lease_and_not_after_its_timeout() {
 }
 
 #[tokio::test]
-async fn a_run_of_five_leases_survives_a_reconnect() {
-    let (server, id) = ticker_is_due().await;
+async fn a_run_of_five_leases_survives_a_reconnect_and_has_one_child() {
+    let server = Server::start().await;
+    let child = "  - name: child\n    command: exit 0\n";
+    server.apply(&(ticker::job_file("", "on_success: child") + child)).await;
+    let id = server.run_job("ticker").await;
     let proxy = Proxy::to(&server).await;
     let _worker = server.short_lease_worker(&proxy.address);
     ticker::await_attempt(&server.folder, 1).await;
@@ -86,6 +82,8 @@ async fn a_run_of_five_leases_survives_a_reconnect() {
     ticker::release(&server.folder);
     assert_eq!(outcomes(&server.await_state(&id, State::Succeeded).await), [Outcome::Succeeded]);
     assert_eq!(server.events_of(Type::WorkerJoined).await.len(), 1);
+    assert_eq!(server.await_successes("child", 1).await, server.runs("child").await);
+    assert_eq!(server.runs("child").await.len(), 1);
 }
 
 #[tokio::test]

@@ -10,20 +10,37 @@
 
 mod harness;
 
+mod backfill;
+mod bulk;
+mod calendars;
 mod calls;
+mod children;
 mod cli;
+mod clock;
 mod commands;
 mod crashes;
+mod dispatch;
 mod events;
 mod examples;
+mod explain;
 mod grpcurl;
+mod holding;
+mod job_files;
 mod leases;
+mod limits;
+mod logs;
+mod misfires;
+mod operating;
 mod overlap;
+mod pauses;
 mod preview;
 mod protocol;
 mod readme;
 mod refusals;
+mod retention;
+mod retries;
 mod serve;
+mod shards;
 mod stopping;
 mod traces;
 mod triggers;

@@ -1,16 +1,10 @@
 //! When triggers fire, as `PreviewTrigger` tells it.
 
-use std::time::SystemTime;
-
-use belfry_client::{Dialect, Error};
+use belfry_client::{Dialect, Error, Unit, Weekday};
 
 use crate::harness::*;
 
 const NEW_YORK: &str = "America/New_York";
-
-fn at(text: &str) -> SystemTime {
-    time(Some(text.parse().unwrap()))
-}
 
 async fn preview(
     server: &Server,
@@ -96,4 +90,32 @@ async fn a_preview_is_strictly_after_and_ends_with_its_schedule() {
     assert_eq!(preview(&server, Trigger::once(at(second)), start, 5).await, [second]);
     assert_eq!(preview(&server, Trigger::cron("0 0 0 30 2 ?"), start, 5).await, [""; 0]);
     assert_eq!(server.history().await, []);
+}
+
+#[tokio::test]
+async fn a_preview_says_the_schedule_in_words() {
+    let server = Server::start().await;
+    let window = Trigger::daily_window(HOUR).between("09:00", "17:00").days([Weekday::Tue]);
+    for (trigger, words) in [
+        (Trigger::cron("0 59 2 ? * FRI").time_zone(NEW_YORK).into(), ["02:59", "Friday"]),
+        (Trigger::calendar_interval(3, Unit::Month).into(), ["Every", "3 months"]),
+        (proto::Trigger::from(window), ["17:00", "Tuesday"]),
+    ] {
+        let description = server.client.preview(trigger, None, 1).await.unwrap().description;
+        words.iter().for_each(|word| assert_has(&description, word));
+    }
+}
+
+#[tokio::test]
+async fn jitter_differs_between_jobs_and_is_the_same_in_a_preview_and_after_a_crash() {
+    let mut server = Server::start().await;
+    let trigger = || Trigger::cron("0 0 0 1 1 ? 2099").jitter(HOUR);
+    let first = server.schedule(Job::new("a", "h").trigger(trigger())).await.triggers[0].next_time;
+    let other = server.schedule(Job::new("b", "h").trigger(trigger())).await.triggers[0].next_time;
+    assert_ne!(first, other);
+    assert!(between(Some(at("2099-01-01T00:00:00Z").into()), first) < HOUR);
+    server.crash_and_revive().await;
+    assert_eq!(server.status("a").await.triggers[0].next_time, first);
+    let previewed = server.client.preview_for("a", trigger(), None, 5).await.unwrap();
+    assert_eq!(previewed.times, [first.unwrap()]);
 }

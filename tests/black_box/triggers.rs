@@ -181,3 +181,37 @@ async fn a_once_is_not_repeated_by_a_restart_or_a_redeploy() {
     let status = server.schedule(job(Trigger::once(past)).description("changed")).await;
     assert_eq!((status.triggers[0].next_time, server.runs("job").await.len()), (None, 1));
 }
+
+#[tokio::test]
+async fn each_kind_of_trigger_keeps_its_count_and_its_payload_through_a_crash() {
+    let mut server = Server::start().await;
+    let triggers: [proto::Trigger; 5] = [
+        Trigger::cron("* * * * * ?").into(),
+        Trigger::every(secs(1)).into(),
+        Trigger::fixed_delay(secs(1)).into(),
+        Trigger::calendar_interval(1, belfry_client::Unit::Second).into(),
+        Trigger::daily_window(secs(1)).into(),
+    ];
+    let mut job = Job::new("job", "h").text("the job's").overlap(belfry_client::Overlap::Allow);
+    for (name, trigger) in ["a", "b", "c", "d", "e"].into_iter().zip(triggers) {
+        job = job.trigger(proto::Trigger {
+            name: name.into(),
+            payload: Some(Payload::text(name)),
+            count: Some(3),
+            misfire_threshold: HOUR.try_into().ok(),
+            ..trigger
+        });
+    }
+    let _worker = start_worker(server.rust_worker().handle_raw("h", async |context: Context| {
+        belfry_client::Outcome::success().output(context.firing().payload.clone().unwrap())
+    }));
+    server.schedule(job.clone()).await;
+    server.await_successes("job", 5).await;
+    server.crash_and_revive().await;
+    server.schedule(job).await;
+
+    let runs = server.await_successes("job", 15).await;
+    assert!(runs.iter().all(|run| text(&run.output) == run.trigger), "{runs:?}");
+    assert!(server.status("job").await.triggers.iter().all(|trigger| trigger.next_time.is_none()));
+    assert_eq!(server.runs("job").await.len(), 15);
+}

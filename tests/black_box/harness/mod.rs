@@ -12,10 +12,13 @@ pub mod ticker;
 use std::time::{Duration, Instant, SystemTime};
 
 pub use belfry_client::{
-    Client, Job, NewRun, Payload, Target, Timestamp, Trigger, TryStreamExt,
-    proto::{self, event::Type, run::State, wait_reason::Kind as Wait},
+    Client, Context, Job, NewRun, Payload, Target, Timestamp, Trigger, TryStreamExt, Worker,
+    proto::{
+        self, event::Type, run::State, skipped_slots::Reason as Skip, wait_reason::Kind as Wait,
+    },
 };
 pub use rustix::process::Signal;
+use tokio_util::task::AbortOnDropHandle;
 pub use tonic::Code;
 
 pub use self::{
@@ -23,7 +26,7 @@ pub use self::{
     folder::Folder,
     process::{Finished, Process},
     proxy::Proxy,
-    raw_worker::{RawWorker, hello, result, success},
+    raw_worker::{RawWorker, failure, hello, result, short_lease, success},
     repository::{example, repository_file},
     server::Server,
 };
@@ -74,6 +77,16 @@ pub async fn let_pass(time: SystemTime) {
 
 pub fn time(timestamp: Option<Timestamp>) -> SystemTime {
     timestamp.expect("a time").try_into().unwrap()
+}
+
+pub fn at(text: &str) -> SystemTime {
+    time(Some(text.parse().unwrap()))
+}
+
+/// Runs a worker in this process until the handle is dropped, which is like its death.
+pub fn start_worker(worker: Worker) -> AbortOnDropHandle<()> {
+    let running = worker.run_until(std::future::pending::<()>());
+    AbortOnDropHandle::new(tokio::spawn(async { running.await.unwrap() }))
 }
 
 pub fn between(earlier: Option<Timestamp>, later: Option<Timestamp>) -> Duration {

@@ -6,19 +6,23 @@ use std::{
 };
 
 use belfry_client::proto::{
-    Ack, AttemptResult, Cancel, Firing, Hello, Pong, Welcome, WorkRequest, WorkResponse,
-    attempt_result::Outcome, workers_client::WorkersClient,
+    Ack, AttemptResult, AttemptUpdate, Cancel, Firing, Hello, NewLogLine, Pong, Welcome,
+    WorkRequest, WorkResponse, attempt_result::Outcome, workers_client::WorkersClient,
 };
 use futures_util::stream;
 use tokio::sync::mpsc::{self, UnboundedSender, WeakUnboundedSender};
 use tokio_util::task::AbortOnDropHandle;
 use tonic::{Status, Streaming};
 
-use super::{eventually, server::connect, until};
+use super::{SHORT_LEASE, eventually, server::connect, until};
 
 /// A hello for the handler `h`.
 pub fn hello(slots: u32) -> Hello {
     Hello { name: "raw".into(), handlers: vec!["h".into()], slots, ..Default::default() }
+}
+
+pub fn short_lease(slots: u32) -> Hello {
+    Hello { lease: SHORT_LEASE.try_into().ok(), ..hello(slots) }
 }
 
 pub fn result(firing: &Firing, outcome: Outcome) -> AttemptResult {
@@ -27,6 +31,10 @@ pub fn result(firing: &Firing, outcome: Outcome) -> AttemptResult {
 
 pub fn success(firing: &Firing) -> AttemptResult {
     result(firing, Outcome::Succeeded)
+}
+
+pub fn failure(firing: &Firing) -> AttemptResult {
+    AttemptResult { error: "broken".into(), ..result(firing, Outcome::Failed) }
 }
 
 /// What has arrived and has not been taken.
@@ -124,6 +132,14 @@ impl RawWorker {
         self.take("the stream's end", |inbox| inbox.end.clone()).await
     }
 
+    /// Adds lines to an attempt's log.
+    pub fn log(&self, firing: &Firing, lines: impl IntoIterator<Item: Into<String>>) {
+        let line = |text: String| NewLogLine { text, ..Default::default() };
+        let lines = lines.into_iter().map(Into::into).map(line).collect();
+        let update = AttemptUpdate { attempt: firing.attempt.clone(), lines, progress: None };
+        self.send(WorkRequest { updates: vec![update], ..Default::default() });
+    }
+
     pub async fn report(&self, result: AttemptResult) -> Ack {
         let attempt = result.attempt.clone();
         self.send(WorkRequest { results: vec![result], ..Default::default() });
@@ -147,8 +163,12 @@ impl RawWorker {
 
     /// Waits for this many firings, and reports their success in one message.
     pub async fn complete_all(&self, count: usize) {
+        self.end_all(count, success).await;
+    }
+
+    pub async fn end_all(&self, count: usize, ending: fn(&Firing) -> AttemptResult) {
         until("every firing", async || self.inbox().firings.len() == count).await;
-        let results = self.inbox().firings.drain(..).map(|firing| success(&firing)).collect();
+        let results = self.inbox().firings.drain(..).map(|firing| ending(&firing)).collect();
         self.send(WorkRequest { results, ..Default::default() });
         until("every ack", async || self.inbox().acks.len() == count).await;
         assert!(self.inbox().acks.drain(..).all(|ack| ack.accepted));

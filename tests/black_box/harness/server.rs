@@ -138,7 +138,24 @@ impl Server {
 
     /// Submits one run for the handler `h`.
     pub async fn enqueue(&self) -> String {
-        self.client.enqueue(NewRun::new("h")).await.unwrap()
+        self.submit(NewRun::new("h")).await
+    }
+
+    pub async fn submit(&self, run: NewRun) -> String {
+        self.client.enqueue(run).await.unwrap()
+    }
+
+    /// A worker on the Rust runtime, for [`start_worker`].
+    pub fn rust_worker(&self) -> Worker {
+        Worker::new(self.client.clone())
+    }
+
+    pub async fn wait_reason(&self, id: &str) -> Wait {
+        self.run(id).await.wait_reason()
+    }
+
+    pub async fn log(&self, id: &str) -> Vec<String> {
+        self.client.run_log(id, false).map_ok(|line| line.text).try_collect().await.unwrap()
     }
 
     pub async fn run(&self, id: &str) -> proto::Run {
@@ -192,6 +209,18 @@ impl Server {
 
     pub async fn events_of(&self, kind: Type) -> Vec<proto::Event> {
         self.history().await.into_iter().filter(|event| event.r#type() == kind).collect()
+    }
+
+    /// The types of a run's events, in order.
+    pub async fn story(&self, run: &str) -> Vec<Type> {
+        let history = self.history().await;
+        history.iter().filter(|event| event.run == run).map(proto::Event::r#type).collect()
+    }
+
+    /// A job's skipped slots, oldest first.
+    pub async fn skips(&self, job: &str) -> Vec<proto::SkippedSlots> {
+        let events = self.history().await.into_iter().filter(|event| event.job == job);
+        events.filter_map(|event| event.skipped).collect()
     }
 
     pub async fn await_event(&self, kind: Type) -> proto::Event {
