@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use belfry_client::{Outcome, Routing};
+use belfry_client::{Outcome, Routing, RunJob};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::harness::*;
@@ -39,10 +39,13 @@ async fn higher_priority_goes_first_after_a_crash_too() {
     server.schedule(Job::new("job", "h").priority(7)).await;
     let low = server.submit(NewRun::new("h").priority(-1)).await;
     let (plain, of_job) = (server.enqueue().await, server.run_job("job").await);
+    let trigger = Trigger::once(std::time::SystemTime::now()).priority(8);
+    server.schedule(Job::new("timed", "h").priority(-5).trigger(trigger)).await;
+    let of_trigger = eventually("the slot", async || server.runs("timed").await.pop()).await.id;
     let high = server.submit(NewRun::new("h").priority(9)).await;
     server.crash_and_revive().await;
     let worker = server.raw_worker(1).await;
-    for id in [high, of_job, plain, low] {
+    for id in [high, of_trigger, of_job, plain, low] {
         assert_eq!(worker.complete_next().await.run, id);
     }
 }
@@ -86,6 +89,9 @@ async fn a_run_goes_only_to_a_worker_with_its_queue_and_its_labels() {
 
     assert_eq!(worker_of(&server, server.submit(in_us()).await).await, "us");
     assert_eq!(workers_for(&server, "job").await, ["eu"; 6]);
+    server.schedule(Job::new("anywhere", "h").routing(Routing::FirstAvailable)).await;
+    let on_gpu = server.client.run_job(RunJob::new("anywhere").worker_label("gpu", "yes")).await;
+    assert_eq!(worker_of(&server, on_gpu.unwrap().id).await, "eu");
     for id in unserved {
         assert_eq!(server.wait_reason(&id).await, Wait::NoWorker);
     }

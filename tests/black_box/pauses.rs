@@ -82,3 +82,20 @@ async fn a_job_pauses_itself_after_failures_in_a_row_even_across_a_crash() {
     server.client.resume(Target::job("job")).await.unwrap();
     worker.complete_next().await;
 }
+
+#[tokio::test]
+async fn resuming_can_catch_up_on_the_slots_of_the_pause() {
+    let mut server = Server::start().await;
+    let trigger = Trigger::every(millis(50)).count(4).misfire(belfry_client::Misfire::FireAll);
+    let trigger = trigger.misfire_threshold(millis(100)).start_paused();
+    server.schedule(Job::new("job", "h").trigger(trigger)).await;
+    let_pass(std::time::SystemTime::now() + millis(400)).await;
+    server.crash_and_revive().await;
+    server.client.resume(Target::job("job").catch_up()).await.unwrap();
+    let worker = server.raw_worker(1).await;
+    let first = worker.complete_next().await.scheduled_time;
+    for n in 1..4 {
+        assert_eq!(between(first, worker.complete_next().await.scheduled_time), millis(50 * n));
+    }
+    assert_eq!(server.skips("job").await, []);
+}

@@ -56,6 +56,7 @@ async fn a_bad_definition_leaves_the_stored_one() {
         (job().trigger(hourly().start_time(now).end_time(now)), "triggers[0].end_time"),
         (job().trigger(hourly().name("a")).trigger(hourly()), "triggers[1].name"),
         (job().trigger(hourly().name("a")).trigger(hourly().name("a")), "triggers[1].name"),
+        (job().trigger(hourly().start_time(now).start_delay(HOUR)), "triggers[0].start_delay"),
         (job().trigger(hourly().count(0)), "triggers[0].count"),
         (job().trigger(Trigger::cron("@daily").count(100_001)), "triggers[0].count"),
         (job().trigger(hourly().calendar("absent")), "triggers[0].calendars[0]"),

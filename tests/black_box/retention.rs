@@ -7,18 +7,18 @@ use belfry_client::{Error, Overlap, proto::ListRunsRequest};
 use crate::harness::*;
 
 async fn forgetful_server() -> Server {
-    Server::launch(Folder::new(), &["serve", "--retention-bytes", "256KiB"], &[]).await
+    Server::launch(Folder::new(), &["serve", "--retention-bytes", "32KiB"], &[]).await
 }
 
 /// Runs things on the queue `flood` until the log has lost all that came before.
 async fn flood(server: &Server) {
-    let worker = proto::Hello { handlers: vec!["flood".into()], ..hello(1000) };
+    let worker = proto::Hello { handlers: vec!["flood".into()], ..hello(500) };
     let mut worker = RawWorker::join(&server.address, worker).await;
     let (run, mut first) = (NewRun::new("flood").queue("flood"), None);
     until("the log to be trimmed", async || {
-        let ids = server.client.enqueue_all(vec![run.clone(); 1000]).await.unwrap();
-        worker.complete_all(1000).await;
-        let first = first.get_or_insert(ids[999].clone());
+        let ids = server.client.enqueue_all(vec![run.clone(); 500]).await.unwrap();
+        worker.complete_all(500).await;
+        let first = first.get_or_insert(ids[499].clone());
         matches!(server.client.get_run(&*first).await, Err(Error::NotFound(_)))
     })
     .await;
@@ -101,7 +101,7 @@ async fn every_filter_pages_across_kept_logged_and_unfinished_runs() {
         all.push(server.run(id).await);
     }
 
-    let any = || ListRunsRequest { page_size: 2, ..Default::default() };
+    let any = || ListRunsRequest { page_size: 3, ..Default::default() };
     let in_state = |state: State| ListRunsRequest { state: state.into(), ..any() };
     let (since, until) = (Some(late.into()), Some(late.into()));
     let cases: [(_, &dyn Fn(&proto::Run) -> bool); _] = [

@@ -90,3 +90,54 @@ async fn a_failed_run_starts_again_under_its_id_with_its_payload_and_an_empty_lo
         [Type::RunFailed, Type::RunRetried, Type::RunStarted, Type::RunSucceeded]
     );
 }
+
+#[tokio::test]
+async fn a_failed_attempt_can_leave_a_checkpoint_for_the_next() {
+    let server = Server::start().await;
+    let _worker =
+        start_worker(server.rust_worker().handle("h", async |context: Context, (): ()| {
+            match context.data::<u32>().unwrap() {
+                None => Outcome::failure("halfway").data_json(&50).keep_data(),
+                Some(done) => Outcome::success().output_json(&done),
+            }
+        }));
+    server.schedule(Job::new("job", "h").retry(Retry::attempts(2).initial_delay(millis(10)))).await;
+    let run = server.await_state(&server.run_job("job").await, State::Succeeded).await;
+    assert_eq!(text(&run.output), "50");
+}
+
+#[tokio::test]
+async fn a_run_that_is_turned_down_has_no_retry_and_no_child() {
+    let server = Server::start().await;
+    let _worker =
+        start_worker(server.rust_worker().handle("h", async |_, (): ()| Outcome::skip("idle")));
+    server.schedule(Job::new("child", "h")).await;
+    let job = Job::new("job", "h").retry(Retry::attempts(2));
+    server.schedule(job.on_success("child").on_failure("child")).await;
+    let run = server.await_state(&server.run_job("job").await, State::Skipped).await;
+    assert_has(&run.error, "idle");
+    assert_eq!(server.story(&run.id).await, [Type::RunCreated, Type::RunStarted, Type::RunSkipped]);
+    assert_eq!(server.runs("child").await, []);
+}
+
+#[tokio::test]
+async fn a_timeout_stops_a_handler_while_the_server_is_down() {
+    let mut server = Server::start().await;
+    let (sender, mut stops) = tokio::sync::mpsc::unbounded_channel();
+    let worker = server.rust_worker().lease(HOUR).handle_raw("h", move |context: Context| {
+        let sender = sender.clone();
+        async move {
+            sender.send(None).unwrap();
+            sender.send(Some(context.stopped().await)).unwrap();
+            Outcome::failure("stopped")
+        }
+    });
+    let _worker = start_worker(worker);
+    let id = server.submit(NewRun::new("h").timeout(secs(2))).await;
+    in_time("the start", stops.recv()).await;
+    server.process.kill();
+    let reason = in_time("the stop", stops.recv()).await.flatten();
+    assert_eq!(reason, Some(belfry_client::StopReason::Timeout));
+    server.revive().await;
+    assert_eq!(outcomes(&server.await_state(&id, State::Failed).await), [Ended::TimedOut]);
+}

@@ -215,3 +215,13 @@ async fn each_kind_of_trigger_keeps_its_count_and_its_payload_through_a_crash() 
     assert!(server.status("job").await.triggers.iter().all(|trigger| trigger.next_time.is_none()));
     assert_eq!(server.runs("job").await.len(), 15);
 }
+
+#[tokio::test]
+async fn a_start_delay_counts_from_the_triggers_creation_and_not_from_a_redeploy() {
+    let mut server = Server::start().await;
+    let job = Job::new("job", "h").trigger(Trigger::every(secs(1)).start_delay(HOUR));
+    let first = server.schedule(job.clone()).await.triggers[0].next_time;
+    assert_eq!(between(server.await_event(Type::JobScheduled).await.time, first), HOUR);
+    server.crash_and_revive().await;
+    assert_eq!(server.schedule(job.description("new")).await.triggers[0].next_time, first);
+}
