@@ -1,14 +1,17 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use belfry_client::{
-    Client, Dialect, Error, Job, NewRun, OnLost, Overlap, Payload, Target, Trigger, TryStreamExt,
-    limits, proto,
+    Calendar, Client, Dialect, Error, Job, Misfire, NewRun, OnLost, Overlap, Payload, Queue, Retry,
+    Routing, RunJob, Target, Trigger, TryStreamExt, Unit, Weekday, limits, proto,
 };
 use tokio::{io::AsyncReadExt, net::TcpListener};
 use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, StatusExt};
 
-use crate::server::{Server, soon};
+use crate::{
+    runs::run_in,
+    server::{Server, soon},
+};
 
 const EMPTY: Result<(), Status> = Ok(());
 
@@ -20,7 +23,7 @@ fn refuse(status: Status) -> Result<(), Status> {
 async fn a_retry_repeats_the_request_id_and_the_next_call_does_not() {
     let mut server = Server::start();
     let client = server.client.clone();
-    let ids = || Ok(proto::EnqueueResponse { ids: vec!["r1".into()] });
+    let ids = || Ok(proto::EnqueueResponse { ids: vec!["r1".into()], duplicates: vec![] });
     let calls = async {
         assert_eq!(client.enqueue(NewRun::new("h")).await.unwrap(), "r1");
         client.enqueue(NewRun::new("h")).await.unwrap();
@@ -40,31 +43,42 @@ async fn a_retry_repeats_the_request_id_and_the_next_call_does_not() {
 async fn every_call_that_changes_things_carries_a_request_id() {
     let mut server = Server::start();
     let client = server.client.clone();
-    let calls = async {
-        client.schedule(proto::Job::default()).await.unwrap();
-        client.delete_job("j").await.unwrap();
-        client.run_job("j").await.unwrap();
-        client.pause(Target::trigger("j", "t")).await.unwrap();
-        client.resume(Target::group("g")).await.unwrap();
-    };
-    let script = async {
-        let schedule: proto::ScheduleJobRequest = server.answer(EMPTY).await;
-        let delete: proto::DeleteJobRequest = server.answer(EMPTY).await;
-        let reply = proto::RunJobResponse { run: Some(proto::Run::default()) };
-        let run: proto::RunJobRequest = server.answer(Ok(reply)).await;
-        let pause: proto::PauseTriggerRequest = server.answer(EMPTY).await;
-        let resume: proto::ResumeTriggerRequest = server.answer(EMPTY).await;
-        assert_eq!([&pause.job, &pause.trigger, &resume.group], ["j", "t", "g"]);
-        [
-            schedule.request_id,
-            delete.request_id,
-            run.request_id,
-            pause.request_id,
-            resume.request_id,
-        ]
-    };
-    let ((), ids) = tokio::join!(calls, script);
-    assert!(ids.iter().all(|id| !id.is_empty()), "{ids:?}");
+    /// Makes the call, checks its request id and returns its request.
+    macro_rules! sent {
+        ($call:expr, $request:ident) => {
+            sent!($call, $request, EMPTY)
+        };
+        ($call:expr, $request:ident, $reply:expr) => {{
+            let (outcome, request) = tokio::join!($call, server.answer::<proto::$request>($reply));
+            outcome.unwrap();
+            assert!(!request.request_id.is_empty(), "{request:?}");
+            request
+        }};
+    }
+    let run = || run_in(proto::run::State::Waiting);
+    sent!(client.schedule(proto::Job::default()), ScheduleJobRequest);
+    sent!(client.delete_job("j"), DeleteJobRequest);
+    sent!(client.backfill(proto::BackfillRequest::default()), BackfillRequest);
+    sent!(client.set_calendar(Calendar::new("c")), SetCalendarRequest);
+    sent!(client.delete_calendar("c"), DeleteCalendarRequest);
+    sent!(client.set_queue(Queue::new("q")), SetQueueRequest);
+    sent!(client.cancel_run("r"), CancelRunRequest, run());
+    sent!(client.retry_run("r"), RetryRunRequest, run());
+    sent!(client.move_run("r", UNIX_EPOCH), MoveRunRequest, run());
+    assert!(sent!(client.release_run("r", true), ReleaseRunRequest, run()).run_again);
+    assert!(
+        sent!(client.cancel_runs(proto::RunFilter::default(), true), CancelRunsRequest).dry_run
+    );
+    assert!(sent!(client.retry_runs(proto::RunFilter::default(), true), RetryRunsRequest).dry_run);
+    let worker = Ok(proto::DrainWorkerResponse { worker: Some(Default::default()) });
+    assert!(sent!(client.drain_worker("w", true), DrainWorkerRequest, worker).undo);
+    let request = sent!(client.run_job(RunJob::new("j").text("p")), RunJobRequest, run());
+    assert_eq!((&*request.name, request.payload), ("j", Some(Payload::text("p"))));
+    let pause = sent!(client.pause(Target::trigger("j", "t").note("n")), PauseTriggerRequest);
+    assert_eq!([pause.job, pause.trigger, pause.note], ["j", "t", "n"]);
+    assert_eq!(sent!(client.resume(Target::group("g")), ResumeTriggerRequest).group, "g");
+    assert_eq!(sent!(client.resume(Target::queue("q")), ResumeTriggerRequest).queue, "q");
+    assert!(sent!(client.resume(Target::namespace()), ResumeTriggerRequest).namespace);
 }
 
 #[tokio::test]
@@ -180,4 +194,63 @@ fn builders_set_what_they_are_given_and_no_defaults() {
     let request = proto::ScheduleJobRequest::from(job.expected_revision(0).request_id("id"));
     assert_eq!(request.job, Some(expected));
     assert_eq!((request.expected_revision, &*request.request_id), (Some(0), "id"));
+}
+
+#[test]
+fn builders_reach_the_fields_of_policies_triggers_and_calendars() {
+    let seconds = |seconds| Some(belfry_proto::Duration { seconds, nanos: 0 });
+    let [one, two] = [1, 2].map(Duration::from_secs);
+    let retry = Retry::attempts(3).initial_delay(one).max_delay(two).multiplier(4.0);
+    let job = Job::new("j", "h").retry(retry).concurrency("k", 2).worker_label("os", "linux");
+    let job = job.priority(-1).routing(Routing::Sticky).shards(5).broadcast();
+    let expected = proto::Job {
+        retry: Some(proto::Retry {
+            max_attempts: 3,
+            initial_delay: seconds(1),
+            max_delay: seconds(2),
+            multiplier: Some(4.0),
+        }),
+        concurrency: Some(proto::Concurrency { key: "k".into(), limit: Some(2) }),
+        worker_labels: [("os".into(), "linux".into())].into(),
+        priority: -1,
+        routing: Routing::Sticky.into(),
+        shards: Some(5),
+        broadcast: true,
+        on_success: vec!["yes".into()],
+        on_failure: vec!["no".into()],
+        pause_after_failures: Some(6),
+        ..Job::new("j", "h").into()
+    };
+    let job = job.on_success("yes").on_failure("no").pause_after_failures(6);
+    assert_eq!(proto::Job::from(job), expected);
+
+    let monthly = Trigger::calendar_interval(2, Unit::Month).time_zone("CET").skip_missing_time();
+    let monthly = monthly.count(3).jitter(one).calendar("c").text("p").misfire(Misfire::Skip);
+    let step = proto::CalendarInterval {
+        every: 2,
+        unit: Unit::Month.into(),
+        time_zone: "CET".into(),
+        skip_missing_time: true,
+    };
+    let expected = proto::Trigger {
+        schedule: Some(proto::trigger::Schedule::CalendarInterval(step)),
+        count: Some(3),
+        jitter: seconds(1),
+        calendars: vec!["c".into()],
+        payload: Some(Payload::text("p")),
+        misfire: Misfire::Skip.into(),
+        misfire_threshold: seconds(2),
+        ..Default::default()
+    };
+    assert_eq!(proto::Trigger::from(monthly.misfire_threshold(two)), expected);
+
+    let calendar = Calendar::new("c").annual(["12-25"]).monthly([31]).weekly([Weekday::Sun]);
+    let expected = proto::Calendar {
+        annual: vec!["12-25".into()],
+        monthly: vec![31],
+        weekly: vec![7],
+        daily: Some(proto::DailyRange { from: "09:00".into(), to: "17:00".into(), invert: true }),
+        ..Calendar::new("c").into()
+    };
+    assert_eq!(proto::Calendar::from(calendar.daily_outside("09:00", "17:00")), expected);
 }

@@ -2,6 +2,8 @@
 
 mod calls;
 mod events;
+mod handlers;
+mod runs;
 mod server;
 mod stopping;
 mod trace;

@@ -203,6 +203,28 @@ relay! {
         get_run(GetRunRequest) -> GetRunResponse;
         list_runs(ListRunsRequest) -> ListRunsResponse;
         cancel_run(CancelRunRequest) -> CancelRunResponse;
+        retry_run(RetryRunRequest) -> RetryRunResponse;
+        release_run(ReleaseRunRequest) -> ReleaseRunResponse;
+        move_run(MoveRunRequest) -> MoveRunResponse;
+        cancel_runs(CancelRunsRequest) -> CancelRunsResponse;
+        retry_runs(RetryRunsRequest) -> RetryRunsResponse;
+        wait_run(WaitRunRequest) -> WaitRunResponse;
+        backfill(BackfillRequest) -> BackfillResponse;
+        explain_job(ExplainJobRequest) -> ExplainJobResponse;
+        replan_triggers(ReplanTriggersRequest) -> ReplanTriggersResponse;
+        set_calendar(SetCalendarRequest) -> SetCalendarResponse;
+        get_calendar(GetCalendarRequest) -> GetCalendarResponse;
+        list_calendars(ListCalendarsRequest) -> ListCalendarsResponse;
+        delete_calendar(DeleteCalendarRequest) -> DeleteCalendarResponse;
+        set_queue(SetQueueRequest) -> SetQueueResponse;
+        list_queues(ListQueuesRequest) -> ListQueuesResponse;
+    }
+    type StreamRunLogStream = BoxStream<StreamRunLogResponse>;
+    async fn stream_run_log(
+        &self,
+        request: Request<StreamRunLogRequest>,
+    ) -> Reply<Self::StreamRunLogStream> {
+        Ok(Response::new(self.single(request)))
     }
     type StreamEventsStream = BoxStream<StreamEventsResponse>;
     async fn stream_events(
@@ -216,6 +238,7 @@ relay! {
 relay! {
     Workers {
         list_workers(ListWorkersRequest) -> ListWorkersResponse;
+        drain_worker(DrainWorkerRequest) -> DrainWorkerResponse;
     }
     type WorkStream = BoxStream<WorkResponse>;
     async fn work(&self, request: Request<Streaming<WorkRequest>>) -> Reply<Self::WorkStream> {

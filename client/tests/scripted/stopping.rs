@@ -52,8 +52,22 @@ async fn a_handler_that_ignores_a_cancel_is_dropped() {
     assert!(context.lease_deadline().is_none() && context.stop_reason().is_none());
     call.cancel("h", stop_reason::Kind::Timeout);
     let result = call.result().await;
-    assert_eq!(result.outcome(), Kind::Cancelled);
+    assert_eq!(result.outcome(), Kind::TimedOut);
     assert_eq!(result.error, "stopped: the attempt timed out");
+}
+
+#[tokio::test]
+async fn an_attempt_times_out_with_no_word_from_the_server_even_if_it_then_succeeds() {
+    let mut server = Server::start();
+    let worker = server.worker().handle_raw("h", |context: Context| async move {
+        assert_eq!(context.stopped().await, StopReason::Timeout);
+    });
+    let (_running, mut call) = server.join(worker).await;
+    let mut firing = firing("h");
+    firing.timeout = Duration::from_millis(10).try_into().ok();
+    call.fire(firing);
+    let result = call.result().await;
+    assert_eq!((result.outcome(), &*result.error), (Kind::TimedOut, ""));
 }
 
 #[tokio::test]
@@ -155,6 +169,29 @@ async fn the_deadline_moves_on_with_the_lease_and_back_when_it_is_lost() {
     assert_eq!(call.result().await.outcome(), Kind::Cancelled);
     assert_eq!(context.stop_reason(), Some(StopReason::Lost));
     assert!(*deadline.borrow() <= Instant::now());
+}
+
+#[tokio::test]
+async fn a_lost_attempt_has_no_time_left_though_the_lease_goes_on_for_the_others() {
+    let mut server = Server::start();
+    let (handler, mut started) = stubborn();
+    let worker = server.worker().stop_timeout(LONG).handle("h", handler);
+    let (_running, mut call) = server.join(worker).await;
+    call.fire(exclusive("h"));
+    let released = started().await;
+    call.fire(Firing { attempt: "other".into(), ..exclusive("h") });
+    let other = started().await;
+    let deadline = released.lease_deadline().unwrap();
+    call.cancel("h", stop_reason::Kind::Cancelled);
+    soon(released.stopped()).await;
+
+    call.cancel("h", stop_reason::Kind::Lost);
+    assert_eq!(call.result().await.attempt, "h");
+    call.expect_only_pong("1").await;
+    call.expect_only_pong("2").await;
+    assert!(*deadline.borrow() <= Instant::now());
+    assert!(*other.lease_deadline().unwrap().borrow() > Instant::now() + LONG / 2);
+    assert_eq!(other.stop_reason(), None);
 }
 
 #[tokio::test]

@@ -39,6 +39,7 @@ async fn a_handler_gets_its_typed_payload_and_data_and_its_outcome_is_reported()
         error: String::new(),
         data: Some(Payload::text("42")),
         next_delay: Some(Duration::from_secs(9).try_into().unwrap()),
+        ..Default::default()
     };
     assert_eq!(call.result().await, expected);
 }

@@ -95,6 +95,24 @@ fn a_new_worker_id_loses_all_that_was_held() {
 }
 
 #[test]
+fn a_worker_with_held_attempts_keeps_its_id_and_loses_only_the_others() {
+    let mut rig = Rig::joined(3);
+    rig.receive(firings(&["held", "x1"]));
+    rig.now = ms(5000);
+    rig.receive(firings(&["x2"]));
+    assert_eq!(rig.work(), ["start held in 0", "start x1 in 1", "stop 1: LeaseDeadline"]);
+    rig.hello();
+    let cancels = ["x1", "x2"].into_iter().flat_map(|id| cancel(id, Kind::Lost).cancels).collect();
+    rig.receive(WorkResponse { cancels, ..welcome("w1") });
+    assert_eq!(rig.work(), ["stop 1: Lost"]);
+    assert_eq!(outcomes(&rig.sent()), [("x2", Outcome::Cancelled)]);
+
+    rig.receive(cancel("x1", Kind::Lost));
+    rig.receive(cancel("held", Kind::Lost));
+    assert_eq!(rig.work(), ["stop 0: Lost"]);
+}
+
+#[test]
 fn a_stream_with_no_ping_for_a_third_of_the_lease_is_replaced() {
     let mut rig = Rig::joined(1);
     rig.run_to(300);

@@ -3,6 +3,7 @@
 mod drain;
 mod lease;
 mod results;
+mod updates;
 
 use std::{iter, time::Duration};
 
