@@ -4,7 +4,7 @@ use super::clock::Clock;
 use super::days::{Dates, Days, Weekdays, bits};
 use super::field::YEAR;
 use super::pattern::Pattern;
-use crate::words::{WEEKDAYS, amount, every, list, runs, time_of_day, week};
+use crate::words::{WEEKDAYS, every, list, runs, time_of_day, week};
 
 const MONTHS: [&str; 12] = [
     "January",
@@ -144,7 +144,7 @@ fn dates(days: &Days) -> String {
     let from_start = |day| format!("the {}", ordinal(day + 1));
     let from_end = |back: u32| match back {
         0 => "the last day".to_owned(),
-        _ => format!("the day {} before the last day", amount(back.into(), "day")),
+        _ => format!("the {}-to-last day", ordinal(back + 1)),
     };
     let Dates { from_start: nearest, from_end: nearest_end } = days.nearest_workday;
     let mut parts = runs(&values(days.exact.from_start.into()), from_start);

@@ -1,13 +1,17 @@
 //! Garbage, far instants and schedules that never fire.
 
+use std::num::NonZeroU32;
 use std::time::Duration;
 
-use belfry_schedule::{Cron, Schedule, Timing};
+use belfry_schedule::{
+    Calendar, CalendarInterval, Cron, DailyWindow, Exclusions, Schedule, Timing, Unit,
+};
+use jiff::civil::{Time, Weekday};
 use jiff::tz::{Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 use proptest::prelude::*;
 
-use crate::{DIALECTS, assert_slots, at, cron_in, parse, seeded, slots, zone};
+use crate::{DIALECTS, assert_slots, at, cron_in, parse, plain, seeded, slots, zone};
 
 /// Mostly sound fields, so that the parser gets as far as the odd one.
 fn near_miss() -> impl Strategy<Value = String> {
@@ -49,7 +53,7 @@ fn cron_slots_lie_in_the_local_years_1970_to_2099() {
             let local = |slot: Option<Timestamp>| zone.to_datetime(slot.unwrap()).to_string();
             assert_eq!(local(cron.next_after(Timestamp::MIN)), "1970-01-01T00:00:00");
             let schedule = Schedule::Cron(cron.clone());
-            let timing = Timing { schedule: &schedule, start: Timestamp::MIN, end: None };
+            let timing = plain(&schedule, Timestamp::MIN);
             assert_eq!(
                 local(timing.last_until(Timestamp::MIN, Timestamp::MAX)),
                 "2099-12-31T23:59:59"
@@ -88,12 +92,45 @@ fn extreme_times_and_periods_give_answers_within_bounds() {
         for (start, from, until) in (0..27).map(|n| (times[n / 9], times[n / 3 % 3], times[n % 3]))
         {
             for end in [None, Some(Timestamp::MIN), Some(Timestamp::MAX)] {
-                let timing = Timing { schedule, start, end };
+                let timing = Timing { end, ..plain(schedule, start) };
                 let last = timing.last_until(from, until);
                 assert!(timing.next_after(from).is_none_or(|slot| slot > from));
                 assert!(last.is_none_or(|slot| slot <= until));
                 assert_eq!(timing.count(from, until, 10).slots > 0, last.is_some());
             }
+        }
+    }
+}
+
+#[test]
+fn extreme_steps_offsets_and_counts_do_not_overflow() {
+    let times = [Timestamp::MIN, Timestamp::UNIX_EPOCH, Timestamp::MAX];
+    let apia = zone("Pacific/Apia");
+    let mut schedules = vec![Schedule::Interval(Duration::MAX), Schedule::Interval(Duration::ZERO)];
+    schedules.extend([Schedule::Once(Timestamp::MAX), Schedule::Cron(cron_in("@daily", "UTC"))]);
+    for every in [NonZeroU32::MIN, NonZeroU32::MAX] {
+        let window = DailyWindow::new(every, Time::MIN, Time::MAX, &[], apia.clone());
+        schedules.push(Schedule::DailyWindow(window));
+        schedules.extend([Unit::Hour, Unit::Week, Unit::Month, Unit::Year].map(|unit| {
+            Schedule::CalendarInterval(CalendarInterval::new(every, unit, apia.clone(), true))
+        }));
+    }
+    let weekly = vec![Weekday::Wednesday, Weekday::Thursday];
+    let calendars = [Calendar::new(apia, Exclusions { weekly, ..Exclusions::default() })];
+    for schedule in &schedules {
+        for n in 0..36 {
+            let (start, from) = (times[n % 3], times[n / 3 % 3]);
+            let (offset, calendars) =
+                ([Duration::ZERO, Duration::MAX][n / 9 % 2], &calendars[n / 18..]);
+            let timing = Timing { schedule, start, end: None, offset, calendars };
+            assert!(timing.next_after(from).is_none_or(|slot| slot > from));
+            assert!(timing.last_until(start, from).is_none_or(|slot| slot <= from));
+            assert!(
+                timing.first_allowed(from).is_none_or(|time| time.as_second() >= from.as_second())
+            );
+            assert!(timing.before_start(from) <= start);
+            let count = NonZeroU32::new(3).unwrap();
+            assert!(timing.end_of_count(from, count).is_none_or(|end| end > start));
         }
     }
 }

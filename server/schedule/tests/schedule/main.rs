@@ -1,15 +1,21 @@
 //! Tests of the public API.
 
 mod brute_force;
+mod calendars;
 mod daylight_saving;
+mod describe;
 mod dialects;
 mod errors;
 mod extremes;
 mod manual;
+mod model;
 mod timing;
+mod trigger_vectors;
 mod vectors;
 
-use belfry_schedule::{Cron, CronError, Dialect};
+use std::time::Duration;
+
+use belfry_schedule::{Cron, CronError, Dialect, Schedule, Timing};
 use jiff::Timestamp;
 use jiff::tz::{TimeZone, TimeZoneDatabase};
 use proptest::test_runner::{Config, RngSeed};
@@ -44,6 +50,15 @@ fn cron_in(expression: &str, zone_name: &str) -> Cron {
 
 fn slots(cron: &Cron, after: Timestamp) -> impl Iterator<Item = Timestamp> {
     std::iter::successors(cron.next_after(after), |slot| cron.next_after(*slot))
+}
+
+/// With no end, jitter or calendars.
+fn plain(schedule: &Schedule, start: Timestamp) -> Timing<'_> {
+    Timing { schedule, start, end: None, offset: Duration::ZERO, calendars: &[] }
+}
+
+fn upcoming(timing: Timing, after: Timestamp) -> impl Iterator<Item = Timestamp> {
+    std::iter::successors(timing.next_after(after), move |slot| timing.next_after(*slot))
 }
 
 #[track_caller]

@@ -1,8 +1,10 @@
 //! Holds the examples in `docs/schedules.md` true.
 
-use belfry_schedule::Cron;
+use std::num::NonZeroU32;
 
-use crate::{at, cron_in, dialect, parse, slots, zone};
+use belfry_schedule::{Cron, DailyWindow, Schedule, Timing};
+
+use crate::{at, cron_in, dialect, parse, plain, slots, upcoming, zone};
 
 /// The cells, without backticks, of the table whose header starts with `header`.
 fn table(header: &str) -> Vec<Vec<String>> {
@@ -64,5 +66,22 @@ fn clock_changes_go_as_the_page_says() {
         let cron = cron_in(&row[0], "America/New_York");
         assert_listed(&cron, "2027-03-14T00:59:59-05:00", "%H:%M %Z", &row[2]);
         assert_listed(&cron, "2027-11-07T00:59:59-04:00", "%H:%M %Z", &row[3]);
+    }
+}
+
+#[test]
+fn windows_cross_clock_changes_as_the_page_says() {
+    let (hour, new_york) = (NonZeroU32::new(3_600).unwrap(), zone("America/New_York"));
+    for row in table("| Window |") {
+        let (from, to) = row[0].split_once(" to ").unwrap();
+        let (from, to) = (from.parse().unwrap(), to.parse().unwrap());
+        let window = Schedule::DailyWindow(DailyWindow::new(hour, from, to, &[], new_york.clone()));
+        for (date, listed) in [("2027-03-14", &row[1]), ("2027-11-07", &row[2])] {
+            let [start, end] = ["00", "23"].map(|hour| at(&format!("{date}T{hour}:00Z")));
+            let found: Vec<_> = upcoming(Timing { end: Some(end), ..plain(&window, start) }, start)
+                .map(|slot| slot.to_zoned(new_york.clone()).strftime("%H:%M %Z").to_string())
+                .collect();
+            assert_eq!(found.join(", "), *listed);
+        }
     }
 }

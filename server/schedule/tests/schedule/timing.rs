@@ -6,12 +6,12 @@ use belfry_schedule::{Count, Schedule, Timing};
 use jiff::{SignedDuration, Timestamp};
 use proptest::prelude::*;
 
-use crate::{at, cron_in, seeded, slots};
+use crate::{at, cron_in, plain, seeded, slots};
 
 const START: &str = "2027-01-01T00:00:00Z";
 
 fn endless(schedule: &Schedule) -> Timing<'_> {
-    Timing { schedule, start: at(START), end: None }
+    plain(schedule, at(START))
 }
 
 #[test]
@@ -37,8 +37,7 @@ fn the_start_is_a_slot_and_the_end_is_not() {
 #[test]
 fn a_slot_stored_to_the_microsecond_does_not_come_again() {
     let schedule = Schedule::Interval(Duration::from_nanos(10_000_999));
-    let timing =
-        Timing { schedule: &schedule, start: at("2027-01-01T00:00:00.000001999Z"), end: None };
+    let timing = plain(&schedule, at("2027-01-01T00:00:00.000001999Z"));
     let first = at("2027-01-01T00:00:00.000001Z");
     assert_eq!(timing.next_after(at(START)), Some(first));
     assert_eq!(timing.next_after(first), Some(at("2027-01-01T00:00:00.010001Z")));
@@ -82,6 +81,7 @@ fn every_slot(timing: Timing) -> Vec<Timestamp> {
             Box::new((0..).map(|n| timing.start + *every * n))
         }
         Schedule::Once(time) => Box::new([*time].into_iter()),
+        other => unreachable!("{other:?} is held against the model"),
     };
     all.skip_while(|slot| *slot < timing.start).take_while(|slot| *slot < end).take(500).collect()
 }
@@ -95,7 +95,7 @@ proptest! {
         (start, end, from, until) in (time(), prop::option::of(time()), time(), time()),
         cap in 0..20_u64,
     ) {
-        let timing = Timing { schedule: &schedule, start, end };
+        let timing = Timing { end, ..plain(&schedule, start) };
         let all = every_slot(timing);
         let within: Vec<_> = all.iter().copied().filter(|slot| (from..=until).contains(slot)).collect();
         prop_assert_eq!(timing.next_after(from), all.into_iter().find(|slot| *slot > from));

@@ -1,6 +1,8 @@
 //! The cases in `tests/vectors`.
 
-use belfry_schedule::{Cron, CronError, Dialect};
+use std::collections::HashMap;
+
+use belfry_schedule::{Cron, CronError, Dialect, Schedule};
 use jiff::Timestamp;
 use serde::Deserialize;
 
@@ -62,5 +64,16 @@ fn an_inferred_dialect_never_changes_the_meaning() {
             Err(CronError::AmbiguousDialect { .. }) => assert!(case.expr.contains('?'), "{case:?}"),
             found => assert_eq!(found, Ok(case.expected()), "{case:?}"),
         }
+    }
+}
+
+#[test]
+fn crons_that_fire_at_different_times_are_described_differently() {
+    let mut seen = HashMap::new();
+    for case in cases(CRON).chain(cases(DST)).filter(|case| !case.invalid) {
+        let cron = parse(&case.expr, dialect(&case.dialect)).unwrap();
+        let found: Vec<_> = slots(&cron, at("2024-01-01T00:00Z")).take(40).collect();
+        let first = seen.entry(Schedule::Cron(cron).describe()).or_insert_with(|| found.clone());
+        assert_eq!(*first, found, "{case:?}");
     }
 }
