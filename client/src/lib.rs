@@ -26,6 +26,8 @@ mod error;
 mod events;
 pub mod protocol;
 mod resume;
+#[cfg(feature = "testing")]
+pub mod testing;
 mod worker;
 
 pub use belfry_proto::{Timestamp, limits, v1 as proto};

@@ -8,6 +8,8 @@ mod context;
 mod driver;
 mod handler;
 mod lease;
+#[cfg(feature = "testing")]
+mod local;
 mod middleware;
 mod outcome;
 mod signals;
@@ -22,6 +24,8 @@ use std::{
 use futures_util::{FutureExt, future};
 use serde::de::DeserializeOwned;
 
+#[cfg(feature = "testing")]
+pub(crate) use self::local::LocalWorker;
 pub use self::{
     context::Context,
     middleware::Next,

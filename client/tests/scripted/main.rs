@@ -3,6 +3,7 @@
 mod calls;
 mod events;
 mod handlers;
+mod harness;
 mod runs;
 mod server;
 mod stopping;
