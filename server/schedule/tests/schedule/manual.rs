@@ -79,7 +79,9 @@ fn windows_cross_clock_changes_as_the_page_says() {
         for (date, listed) in [("2027-03-14", &row[1]), ("2027-11-07", &row[2])] {
             let [start, end] = ["00", "23"].map(|hour| at(&format!("{date}T{hour}:00Z")));
             let found: Vec<_> = upcoming(Timing { end: Some(end), ..plain(&window, start) }, start)
-                .map(|slot| slot.to_zoned(new_york.clone()).strftime("%H:%M %Z").to_string())
+                .map(|slot| {
+                    slot.to_zoned_datetime(new_york.clone()).strftime("%H:%M %Z").to_string()
+                })
                 .collect();
             assert_eq!(found.join(", "), *listed);
         }
