@@ -104,7 +104,8 @@ async fn every_filter_pages_across_kept_logged_and_unfinished_runs() {
     let any = || ListRunsRequest { page_size: 3, ..Default::default() };
     let in_state = |state: State| ListRunsRequest { state: state.into(), ..any() };
     let (since, until) = (Some(late.into()), Some(late.into()));
-    let cases: [(_, &dyn Fn(&proto::Run) -> bool); _] = [
+    type Fits<'a> = &'a dyn Fn(&proto::Run) -> bool;
+    let cases: [(_, Fits); _] = [
         (ListRunsRequest { page_size: 1000, ..any() }, &|_| true),
         (ListRunsRequest { job: "job".into(), ..any() }, &|run| run.job == "job"),
         (ListRunsRequest { job: "stuck".into(), ..any() }, &|run| run.job == "stuck"),
