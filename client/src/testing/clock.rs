@@ -2,13 +2,10 @@
 
 use std::time::Duration;
 
-use belfry_engine::{Micros, Now, WorkerInput, parse_timestamp};
+use belfry_engine::{Micros, Now, WorkerInput};
 
 use super::Harness;
-use crate::{
-    proto::{WorkResponse, wait_reason::Kind as Waiting},
-    worker::LocalWorker,
-};
+use crate::{proto::WorkResponse, worker::LocalWorker};
 
 impl Harness {
     /// Moves the clock on, and runs all that falls due up to and including the new time, each at its
@@ -26,8 +23,8 @@ impl Harness {
             if wall >= end {
                 return;
             }
-            let next_tick = wall + self.engine.next_tick().as_micros() as Micros;
-            let step = next_tick.max(self.idle_until()).min(end) - wall;
+            // Not `next_tick`, which asks for ten a second and would make a test of a month slow.
+            let step = self.engine.next_due().map_or(end, |due| due.clamp(wall, end)) - wall;
             self.engine.advance(Now { wall: wall + step, steady: steady + step });
         }
     }
@@ -82,21 +79,5 @@ impl Harness {
                 });
             }
         }
-    }
-
-    /// No slot or run is due before this. The engine asks for ten ticks a second even when it is
-    /// idle, which would make a test of a month slow.
-    fn idle_until(&self) -> Micros {
-        let now = self.engine.now().wall;
-        let micros = |time| parse_timestamp("time", time).ok().flatten();
-        let jobs = self.jobs.iter().filter_map(|name| self.engine.get_job(name).ok()?.status);
-        let slots = jobs.flat_map(|job| job.triggers).filter_map(|slot| micros(slot.next_time));
-        let runs = self.history.unfinished.iter().filter_map(|&id| {
-            let run = self.engine.get_run(id)?.run;
-            let due = micros(run.next_attempt_time.or(run.scheduled_time)).filter(|&due| due > now);
-            // Only the engine knows when a queue has room again, or each of a run's shards is due.
-            if run.wait_reason() == Waiting::QueueRate || run.shards > 1 { Some(now) } else { due }
-        });
-        slots.chain(runs).min().unwrap_or(Micros::MAX)
     }
 }

@@ -10,7 +10,6 @@ use crate::{Error, RunRef, proto};
 
 #[derive(Default)]
 pub(super) struct History {
-    pub unfinished: BTreeSet<RunId>,
     all: BTreeSet<RunId>,
     finished: BTreeMap<RunId, belfry_engine::record::FinishedRun>,
     chunks: BTreeMap<(BlobId, u32), Vec<u8>>,
@@ -23,11 +22,10 @@ impl History {
         self.chunks.extend(chunks.map(|chunk| ((chunk.blob, chunk.number), chunk.bytes)));
         for event in &output.events {
             if let Some(shown) = event.to_api(ids, self.events.len() as u64) {
-                self.unfinished.extend(ids.parse_run(&shown.run).filter(|&id| self.all.insert(id)));
+                self.all.extend(ids.parse_run(&shown.run));
                 self.events.push(shown);
             }
             if let Some(run) = event.finished_run() {
-                self.unfinished.remove(&run.id);
                 self.finished.insert(run.id, run.clone());
             }
         }

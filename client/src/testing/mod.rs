@@ -4,7 +4,6 @@ mod clock;
 mod history;
 
 use std::{
-    collections::BTreeSet,
     fmt,
     time::{Duration, SystemTime},
 };
@@ -27,7 +26,6 @@ pub struct Harness {
     zones: TimeZoneDatabase,
     /// By session id.
     workers: Vec<LocalWorker>,
-    jobs: BTreeSet<String>,
     history: History,
 }
 
@@ -42,8 +40,8 @@ impl Harness {
         let settings = Settings { ids: Ids::new(0), memory_budget_bytes: u64::MAX };
         let engine = Engine::new(State::default(), settings, &zones, Now { wall, steady: 0 })
             .expect("an empty state is consistent");
-        let (workers, jobs, history) = Default::default();
-        Ok(Self { engine, zones, workers, jobs, history })
+        let (workers, history) = Default::default();
+        Ok(Self { engine, zones, workers, history })
     }
 
     /// What its clock shows. Give this to [`NewRun::at`](crate::NewRun::at), since `delay` goes by
@@ -70,11 +68,9 @@ impl Harness {
     pub fn schedule(&mut self, job: impl Into<Job>) -> Result<(), Error> {
         let request = proto::ScheduleJobRequest::from(job.into());
         let job = request.job.unwrap_or_default();
-        let name = job.name.clone();
         let job =
             Definition::new(job, &self.zones).map_err(|fault| invalid(fault.within("job")))?;
         self.call(|engine| engine.schedule_job(job, request.expected_revision, None))?;
-        self.jobs.insert(name);
         Ok(())
     }
 

@@ -200,21 +200,37 @@ impl Engine {
     /// How long after the present time the next tick is due. A driver that comes much later than
     /// this is taken to have stalled, and its workers are not blamed for their silence.
     pub fn next_tick(&self) -> Duration {
-        let starts = [self.dispatcher.next_due(), self.queue_timers.first().map(|timer| timer.0)];
-        let starts = starts.into_iter().flatten().filter(|_| self.namespace_pause().is_none());
-        let wall = starts.chain(self.slots.first().map(|slot| slot.0));
         let steady = [
             self.lease_timers.first().map(|timer| timer.0),
             self.timeouts.first().map(|timer| timer.0),
         ];
-        let waits = (wall.map(|due| due - self.now.wall))
-            .chain(steady.into_iter().flatten().map(|due| due - self.now.steady));
-        to_duration(waits.fold(IDLE_TICK, Micros::min))
+        let waits = steady.into_iter().flatten().map(|due| due - self.now.steady);
+        to_duration(
+            waits
+                .chain(self.next_due().map(|due| due - self.now.wall))
+                .fold(IDLE_TICK, Micros::min),
+        )
+    }
+
+    /// The wall time before which no slot comes and no run starts, unless something else happens.
+    pub fn next_due(&self) -> Option<Micros> {
+        let starts = [self.dispatcher.next_due(), self.queue_timers.first().map(|timer| timer.0)];
+        let starts = starts.into_iter().flatten().filter(|_| self.namespace_pause().is_none());
+        starts.chain(self.slots.first().map(|slot| slot.0)).min()
     }
 
     /// What has been decided since the last call to this.
     pub fn take_output(&mut self) -> Output {
         std::mem::take(&mut self.output)
+    }
+
+    /// Takes back the events of an earlier output once they are stored. Freeing them on the thread
+    /// that made them, and using their buffer again, is much cheaper than the alternative.
+    pub fn recycle(&mut self, mut events: Vec<Event>) {
+        events.clear();
+        if self.output.events.is_empty() && events.capacity() > self.output.events.capacity() {
+            self.output.events = events;
+        }
     }
 
     /// How many events are waiting in the output.
