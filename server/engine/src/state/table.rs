@@ -1,6 +1,10 @@
 //! An ordered map for ids that count up, whose clone shares its contents.
 
-use std::{collections::BTreeMap, ops::Index, sync::Arc};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    ops::Index,
+    sync::Arc,
+};
 
 const PAGE_IDS: u64 = u64::BITS as u64;
 
@@ -16,8 +20,8 @@ pub(crate) struct Table<T> {
 struct Page<T> {
     /// A bit for each id of the page.
     present: u64,
-    /// One for each bit that is set, in order.
-    records: Vec<T>,
+    /// One for each bit that is set, in order. They mostly come at the back and go at the front.
+    records: VecDeque<T>,
 }
 
 impl<T> Page<T> {
@@ -51,7 +55,7 @@ impl<T: Clone> Table<T> {
     }
 
     pub fn insert(&mut self, id: u64, record: T) {
-        let empty = || Arc::new(Page { present: 0, records: Vec::new() });
+        let empty = || Arc::new(Page { present: 0, records: VecDeque::new() });
         let page = Arc::make_mut(self.pages.entry(id / PAGE_IDS).or_insert_with(empty));
         match page.position(id) {
             Ok(index) => page.records[index] = record,
@@ -74,7 +78,7 @@ impl<T: Clone> Table<T> {
             // One long wait among finished neighbours must not keep a whole page's memory.
             page.records.shrink_to_fit();
         }
-        Some(record)
+        record
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (u64, &T)> {

@@ -17,7 +17,8 @@ pub(super) fn run(
     to_housekeeper: mpsc::Sender<Checkpoint>,
     clock: &Clock,
 ) -> Result<(), JournalError> {
-    while let Some(decided) = handoff.take(IDLE_TURN) {
+    let mut spent = Vec::new();
+    while let Some(decided) = handoff.take(spent, IDLE_TURN) {
         tenure.journal().append(&decided.events, decided.chunks, clock.running_for())?;
         tenure.sessions().deliver(decided.messages);
         decided.answers.into_iter().for_each(|answer| answer());
@@ -29,6 +30,7 @@ pub(super) fn run(
             // If the housekeeper has gone, it has closed the handoff, and its error is reported.
             to_housekeeper.send(checkpoint).ok();
         }
+        spent = decided.events;
     }
     Ok(())
 }

@@ -60,13 +60,15 @@ pub(super) struct Handoff {
 #[derive(Default)]
 struct Shared {
     gathered: Decided,
+    /// The last commit's events, on their way back to the engine.
+    spent: Vec<Event>,
     commit_began: Option<Instant>,
     closed: bool,
 }
 
 impl Handoff {
-    /// Adds to the next commit. False if there will be none.
-    pub fn give(&self, decided: Decided) -> bool {
+    /// Adds to the next commit. Returns events that have been stored, or nothing if there will be no more commits.
+    pub fn give(&self, decided: Decided) -> Option<Vec<Event>> {
         let mut shared = self.shared.lock();
         if !decided.is_empty() && !shared.closed {
             shared.gathered.append(decided);
@@ -76,13 +78,16 @@ impl Handoff {
             let is_slow = shared.commit_began.is_some_and(|began| began.elapsed() > SLOW_COMMIT);
             !shared.closed && (is_slow || shared.gathered.events.len() >= MAX_GATHERED_EVENTS)
         });
-        !shared.closed
+        (!shared.closed).then(|| std::mem::take(&mut shared.spent))
     }
 
     /// Takes all that has gathered, which is nothing if `patience` runs out. None once it is closed
     /// and empty.
-    pub fn take(&self, patience: Duration) -> Option<Decided> {
+    pub fn take(&self, spent: Vec<Event>, patience: Duration) -> Option<Decided> {
         let mut shared = self.shared.lock();
+        if shared.spent.is_empty() {
+            shared.spent = spent;
+        }
         shared.commit_began = None;
         self.taken.notify_one();
         let is_idle = |shared: &mut Shared| !shared.closed && shared.gathered.is_empty();

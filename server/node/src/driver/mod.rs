@@ -230,9 +230,10 @@ impl Owner {
             let output = engine.take_output();
             position += output.events.len() as u64;
             let checkpoint = housekeeper.take_request().then(|| (position, engine.snapshot()));
-            if !handoff.give(Decided::new(output, answers, checkpoint)) {
+            let Some(spent) = handoff.give(Decided::new(output, answers, checkpoint)) else {
                 return;
-            }
+            };
+            engine.recycle(spent);
         }
     }
 }
