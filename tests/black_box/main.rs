@@ -42,5 +42,6 @@ mod retries;
 mod serve;
 mod shards;
 mod stopping;
+mod supervision;
 mod traces;
 mod triggers;

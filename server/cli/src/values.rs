@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fs::File, io::Read, time::Duration};
 
-use belfry_client::{Payload, limits::MAX_PAYLOAD_BYTES};
+use belfry_client::{Payload, Target, limits::MAX_PAYLOAD_BYTES};
 use belfry_runner::spelling;
 use jiff::{Timestamp, tz::TimeZone};
 
@@ -73,6 +73,19 @@ pub fn labels(pairs: Vec<(String, String)>) -> Result<BTreeMap<String, String>, 
         }
     }
     Ok(labels)
+}
+
+#[derive(clap::Args)]
+pub struct CatchUp {
+    /// Treat the pause as an outage: its slots follow each trigger's misfire policy
+    #[arg(long)]
+    catch_up: bool,
+}
+
+impl CatchUp {
+    pub fn apply(self, target: Target) -> Target {
+        if self.catch_up { target.catch_up() } else { target }
+    }
 }
 
 #[derive(clap::Args)]

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use belfry_client::{Client, Error, proto};
+use belfry_engine::{CalendarDefinition, Calendars, Definition};
 use futures_util::{StreamExt, TryStreamExt, stream};
+use jiff::{Timestamp, tz};
 
 use crate::{FileError, FileJob, JobFile, job_file::children, trigger_names};
 
@@ -39,9 +41,9 @@ pub struct Applied {
 
 /// Checks the file against what the server has, and then declares all of it.
 pub async fn apply(file: &JobFile, client: &Client) -> Result<Applied, ApplyError> {
-    check_calendars(file, client).await?;
+    let calendars = calendars_to_be(file, client).await?;
     let others = other_jobs(file, client).await?;
-    let definitions = each(file.jobs(), |job| plan(job, file, &others, client)).await?;
+    let definitions = each(file.jobs(), |job| plan(job, file, &others, &calendars, client)).await?;
     let all: Vec<_> = definitions.iter().chain(others.values()).collect();
     let heights = children::heights(&all, file.jobs()).map_err(|problem| file.place(problem))?;
 
@@ -78,15 +80,19 @@ async fn declare(
     Ok(answers.into_values().collect())
 }
 
-async fn check_calendars(file: &JobFile, client: &Client) -> Result<(), ApplyError> {
-    let checks = each(file.outside_calendars(), |(name, line)| async move {
-        if found(name, client.get_calendar(name).await)?.is_none() {
-            let message = format!("calendars: {name:?} is neither in this file nor on the server");
-            return Err(file.error(line, message).into());
-        }
-        Ok(())
+/// The calendars that the file's triggers will have: its own, and the server's for the rest.
+async fn calendars_to_be(file: &JobFile, client: &Client) -> Result<Calendars, ApplyError> {
+    let outside = each(file.outside_calendars(), |(name, line)| async move {
+        let unknown = format!("calendars: {name:?} is neither in this file nor on the server");
+        let stored = found(name, client.get_calendar(name).await)?.and_then(|found| found.calendar);
+        Ok((stored.ok_or_else(|| file.error(line, unknown))?, line))
     });
-    checks.await.map(drop)
+    let own = file.calendars().iter().map(|calendar| (calendar.clone(), 0));
+    let read = |(calendar, line)| {
+        let definition = CalendarDefinition::new(calendar, tz::db());
+        Ok(definition.map_err(|fault| file.error(line, format!("calendars: {}", fault.message)))?)
+    };
+    own.chain(outside.await?).map(read).collect()
 }
 
 /// The server's jobs that the file does not have and may lead to, however indirectly.
@@ -113,6 +119,7 @@ async fn plan(
     job: &FileJob,
     file: &JobFile,
     others: &BTreeMap<String, proto::Job>,
+    calendars: &Calendars,
     client: &Client,
 ) -> Result<proto::Job, ApplyError> {
     let mut definition = job.definition.clone();
@@ -126,18 +133,34 @@ async fn plan(
 
     let stored = stored(&definition.name, client).await?.unwrap_or_default().triggers;
     trigger_names::assign(&mut definition.triggers, &stored);
+    check_slots(job, &definition, &stored, calendars)
+        .map_err(|(line, why)| file.error(line, why))?;
+    Ok(definition)
+}
 
-    // The server lets a stored cron run out, but refuses a new one that has.
-    for &(index, line) in &job.spent_crons {
-        let new = &definition.triggers[index];
-        let name = trigger_names::effective;
-        if !stored.iter().any(|old| name(old) == name(new) && old.schedule == new.schedule) {
-            return Err(file
-                .error(line, "cron: can never fire: its times have passed".into())
-                .into());
+/// The server lets a stored trigger run out of slots, but refuses a new one that has none.
+fn check_slots(
+    job: &FileJob,
+    planned: &proto::Job,
+    stored: &[proto::Trigger],
+    calendars: &Calendars,
+) -> Result<(), (u64, String)> {
+    let definition = Definition::new(planned.clone(), tz::db());
+    let definition =
+        definition.map_err(|fault| (0, format!("{}: {}", planned.name, fault.message)))?;
+    for (index, fault) in definition.spent_triggers(calendars, Timestamp::now().as_microsecond()) {
+        let (new, lines) = (&planned.triggers[index], &job.trigger_lines[index]);
+        let is_same = |old: &proto::Trigger| {
+            trigger_names::effective(old) == trigger_names::effective(new)
+                && (&old.schedule, &old.calendars) == (&new.schedule, &new.calendars)
+        };
+        if !stored.iter().any(is_same) {
+            let key = fault.field.split('.').next().unwrap_or_default();
+            let line = lines.calendars.filter(|_| key == "calendars").unwrap_or(lines.schedule);
+            return Err((line, format!("{key}: {} from now on", fault.message)));
         }
     }
-    Ok(definition)
+    Ok(())
 }
 
 async fn stored(name: &str, client: &Client) -> Result<Option<proto::Job>, ApplyError> {

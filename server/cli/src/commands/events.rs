@@ -9,7 +9,7 @@ use belfry_client::{
 use belfry_runner::spelling;
 use futures_util::StreamExt;
 
-use crate::{connection::Connection, text, values};
+use crate::{commands::run, connection::Connection, text, values};
 
 const DEFAULT_REACH: Duration = Duration::from_secs(3600);
 const REASON_WIDTH: usize = 200;
@@ -48,12 +48,14 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let all = args.all || args.run.is_some() || args.until.is_some();
     let mut events = client.events(StreamEventsRequest {
         start: all.then_some(Start::FromStart(true)),
-        job: args.job.unwrap_or_default(),
+        job: args.job.clone().unwrap_or_default(),
         types: args.types.into_iter().map(Into::into).collect(),
         since: args.since.or((!all && !args.follow).then(|| (now - DEFAULT_REACH).into())),
         until: args.until.or((!args.follow).then(|| now.into())),
     });
+    let mut found_any = false;
     while let Some(event) = events.next().await {
+        found_any = true;
         match event {
             Ok(event) if args.run.as_ref().is_some_and(|run| *run != event.run) => {}
             Ok(event) => text::print_line(&line(&event))?,
@@ -62,6 +64,9 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
             }
             Err(error) => return Err(error.into()),
         }
+    }
+    if let Some(job) = args.job.filter(|_| !found_any) {
+        run::check_job(&job, &client).await?;
     }
     Ok(())
 }

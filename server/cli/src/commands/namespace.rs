@@ -2,7 +2,7 @@
 
 use belfry_client::Target;
 
-use crate::{connection::Connection, text};
+use crate::{connection::Connection, text, values::CatchUp};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,7 +21,7 @@ enum Action {
         note: Option<String>,
     },
     /// Undo the pause. What was paused by its own name stays paused
-    Resume,
+    Resume(CatchUp),
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
@@ -31,8 +31,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
             client.pause(Target::namespace().note(note.unwrap_or_default())).await?;
             "Paused the namespace"
         }
-        Action::Resume => {
-            client.resume(Target::namespace()).await?;
+        Action::Resume(catch_up) => {
+            client.resume(catch_up.apply(Target::namespace())).await?;
             "Resumed the namespace"
         }
     };

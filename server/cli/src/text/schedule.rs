@@ -36,6 +36,7 @@ pub fn schedule_in_full(trigger: &proto::Trigger) -> String {
     let parts = [
         Some(schedule(trigger)),
         time(trigger.start_time).map(|start| format!("from {start}")),
+        trigger.start_delay.map(|delay| format!("start delay {}", duration(Some(delay)))),
         time(trigger.end_time).map(|end| format!("until {end}")),
         trigger.count.map(|times| count(times.into(), "time")),
         trigger.jitter.map(|jitter| format!("jitter {}", duration(Some(jitter)))),
@@ -43,6 +44,7 @@ pub fn schedule_in_full(trigger: &proto::Trigger) -> String {
             .then(|| format!("except {}", trigger.calendars.join(" and "))),
         (trigger.misfire != 0).then(|| format!("misfire {misfire}")),
         trigger.misfire_threshold.map(|late| format!("missed after {}", duration(Some(late)))),
+        trigger.priority.map(|priority| format!("priority {priority}")),
         trigger.payload.as_ref().map(|_| "own payload".into()),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")

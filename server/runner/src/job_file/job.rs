@@ -6,7 +6,7 @@ use belfry_client::{Payload, proto};
 use belfry_engine::{Definition, Invalid};
 
 use super::{
-    Command, FileJob, Problem, Surroundings,
+    Command, FileJob, Problem, Surroundings, TriggerLines,
     children::Child,
     policy, syntax, trigger,
     value::{Value, split_path},
@@ -50,15 +50,14 @@ pub fn read(
     let placed = |value: &Value| (value.owned(), value.line().unwrap_or(0));
     let children = job.on_success.items().iter().chain(job.on_failure.items()).map(placed);
     let calendars = job.triggers.iter().flat_map(|entry| entry.value.calendars.items());
-    let triggers = definition.triggers.iter().zip(&job.triggers).enumerate();
-    let spent_crons = triggers.filter_map(|(index, (trigger, keys))| {
-        let line = keys.value.cron.line()?;
-        trigger::is_spent(trigger, &definition.name, surroundings.now).then_some((index, line))
+    let trigger_lines = job.triggers.iter().map(|entry| TriggerLines {
+        schedule: entry.value.cron.line().unwrap_or(entry.referenced.line()),
+        calendars: entry.value.calendars.line_of(None),
     });
     Ok(FileJob {
         children: children.map(|(name, line)| Child::new(&name, &group, line)).collect(),
         calendars: calendars.map(placed).collect(),
-        spent_crons: spent_crons.collect(),
+        trigger_lines: trigger_lines.collect(),
         definition,
         command,
     })

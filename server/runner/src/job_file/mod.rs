@@ -57,8 +57,15 @@ pub struct FileJob {
     pub(crate) children: Vec<Child>,
     /// Each calendar that its triggers name, with the line.
     pub(crate) calendars: Vec<(String, u64)>,
-    /// The index and line of each cron with no slot ahead.
-    pub(crate) spent_crons: Vec<(usize, u64)>,
+    pub(crate) trigger_lines: Vec<TriggerLines>,
+}
+
+/// Where to say that a trigger has no slot ahead.
+#[derive(Debug, PartialEq)]
+pub(crate) struct TriggerLines {
+    /// Of its cron, or else of its first key.
+    pub schedule: u64,
+    pub calendars: Option<u64>,
 }
 
 /// A shell command and its surroundings.

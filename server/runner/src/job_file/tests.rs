@@ -164,10 +164,13 @@ fn trigger_options_reach_the_definition() {
         payload: Some(Payload::text("x")),
         misfire: proto::trigger::Misfire::FireAll.into(),
         misfire_threshold: seconds(60),
+        start_delay: seconds(10),
+        priority: Some(-2),
         ..Default::default()
     };
     let keys = "calendar_interval: 2 months, skip_missing_time: true, count: 6, jitter: 30s, \
-                calendars: holidays, payload: x, misfire: fire_all, misfire_threshold: 1m";
+                calendars: holidays, payload: x, misfire: fire_all, misfire_threshold: 1m, \
+                start_delay: 10s, priority: -2";
     assert_eq!(read(keys), monthly);
 
     let (from, to, time_zone) = ("09:00".into(), "17:00".into(), "UTC".into());
@@ -240,13 +243,13 @@ fn a_child_is_looked_for_in_the_group_first_and_ranks_below_its_parent() {
 
 #[test]
 fn the_way_a_file_was_saved_makes_no_difference() {
-    let file = format!("{FILE}  - name: lines\n    command: |\n      a\n      b\n");
+    let file = format!("# Jobs\n{FILE}  - name: lines\n    command: |\n      a\n      b\n");
     let utf16 = format!("\u{feff}{file}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     for variant in [
         file.replace('\n', "\r\n").into_bytes(),
         format!("\u{feff}{file}").into_bytes(),
         utf16,
-        format!("---\n{file}").into_bytes(),
+        file.replace("# Jobs", "---").into_bytes(),
         file.replace("allow", "ALLOW").replace("fire_once", "Fire-Once").into_bytes(),
         file.replace("Asia/Shanghai", "asia/shanghai").replace("true", "True").into_bytes(),
     ] {
@@ -309,6 +312,11 @@ fn a_mistake_is_reported_with_its_line_and_cause() {
             "a -> b -> a",
         ),
         (trigger_with(&["every: 1 month"]), 5, "calendar_interval"),
+        (trigger_with(&["every: 1s", "start_delay: 5"]), 6, "start_delay: "),
+        (trigger_with(&["at: 2027-03-01", "start_delay: 5s"]), 6, "start_delay: "),
+        (trigger_with(&["every: 1s", "start: 2027-03-01", "start_delay: 5s"]), 7, "start_delay: "),
+        (trigger_with(&["every: 1s", "priority: high"]), 6, "priority: "),
+        (trigger_with(&["every: 1s", "priority: 3000000000"]), 6, "priority: "),
         (trigger_with(&["every: 1s", "count: 0"]), 6, "count: "),
         (trigger_with(&["every: 1s", "misfire_threshold: 1ms"]), 6, "misfire_threshold: "),
         (trigger_with(&["every: 1s", "skip_missing_time: yes"]), 6, "has no effect"),
@@ -342,11 +350,6 @@ fn local_times_need_a_zone_on_a_machine_that_is_not_on_utc() {
         assert!(read_in("Europe/London", format!("time_zone: UTC\n{file}").as_bytes()).is_ok());
     }
     assert!(read_in("Asia/Tokyo", trigger_with(&["every: 1h"]).as_bytes()).is_ok());
-}
-
-#[test]
-fn a_cron_that_has_run_out_is_noted_for_apply() {
-    assert_eq!(read(&trigger_with(&["cron: 0 0 0 1 1 ? 2026"]))[0].spent_crons, [(0, 5)]);
 }
 
 #[test]

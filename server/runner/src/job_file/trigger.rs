@@ -1,7 +1,6 @@
 //! Turns a job's triggers into the API's.
 
 use belfry_client::proto::{self, trigger::Schedule};
-use jiff::Timestamp;
 
 use super::{
     Problem, Surroundings, job, syntax,
@@ -132,15 +131,6 @@ pub fn dialect(dialect: &Value, cron: &Value) -> Result<i32, Problem> {
     dialect.choice("dialect", proto::cron::Dialect::as_str_name)
 }
 
-/// Whether the trigger has no slot ahead, even with no calendar in its way.
-pub fn is_spent(trigger: &proto::Trigger, job: &str, now: Timestamp) -> bool {
-    let trigger = Some(proto::Trigger { calendars: Vec::new(), count: None, ..trigger.clone() });
-    let request = proto::PreviewTriggerRequest { trigger, after: None, count: 1, job: job.into() };
-    let preview =
-        belfry_engine::preview(&request, jiff::tz::db(), now.as_microsecond(), &Default::default());
-    preview.is_ok_and(|preview| preview.times.is_empty())
-}
-
 /// The key, and its line, that a field of the API's trigger came from.
 pub fn key_of<'a>(path: &'a str, keys: &syntax::Trigger) -> (&'a str, Option<u64>) {
     let window = |pick: fn(&syntax::DailyWindow) -> &Value| {
@@ -160,6 +150,7 @@ pub fn key_of<'a>(path: &'a str, keys: &syntax::Trigger) -> (&'a str, Option<u64
         ("daily_window", _, "every") => (path, window(|keys| &keys.every)),
         ("daily_window", _, "from") => (path, window(|keys| &keys.from)),
         ("daily_window", _, "to") => (path, window(|keys| &keys.to)),
+        (key @ "start_delay", ..) => (key, keys.start_delay.line()),
         (key @ "name", ..) => (key, keys.name.line()),
         (key @ "cron", ..) => (key, keys.cron.line()),
         (key @ "fixed_delay", ..) => (key, keys.fixed_delay.line()),

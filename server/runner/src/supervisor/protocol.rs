@@ -1,8 +1,9 @@
 //! What a worker and a supervisor say to each other, as lines of JSON on a socket.
 //!
 //! The worker sends a [`Launch`]. The supervisor answers [`Report::Ready`] once it could be found
-//! after a crash, and starts the command on the first [`Order`], which proves that the worker was
-//! still alive by then. Its last word is [`Report::Ended`].
+//! after a crash and has made the attempt's folder. The worker fills that, and its first [`Order`]
+//! starts the command. The supervisor's last word is [`Report::Ended`], and it removes the folder
+//! when the worker hangs up.
 
 use std::{
     collections::BTreeMap,
@@ -15,7 +16,7 @@ use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
 /// A command to run.
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Launch {
     pub argv: Vec<String>,
     /// Changes to the worker's environment; `None` removes a variable.
@@ -27,7 +28,7 @@ pub struct Launch {
     pub open_files: Option<u64>,
     pub lease: Duration,
     pub timeout: Option<Duration>,
-    /// The attempt's private folder, to be removed if the worker dies.
+    /// The attempt's private folder, which does not exist yet.
     pub workspace: PathBuf,
     /// Where to leave a note for a restarted worker.
     pub record: Option<PathBuf>,

@@ -31,7 +31,7 @@ struct Header {
     workspace: PathBuf,
 }
 
-/// A record says nothing after a reboot, and a copy of it speaks of someone else's command.
+/// No command survives a reboot, and a copy of a record speaks of someone else's command.
 #[derive(Deserialize, PartialEq, Serialize)]
 struct Origin {
     boot: String,
@@ -82,9 +82,10 @@ pub fn settle(path: &Path, start_time: Duration) -> io::Result<bool> {
     let shell = lines.next().and_then(|line| serde_json::from_str(line).ok());
 
     // A command starts only after its header is whole.
-    if let Some(header) = header
-        && header.origin == Origin::of(&file)?
-    {
+    let origin = Origin::of(&file)?;
+    if let Some(header) = header.as_ref().filter(|header| header.origin.boot != origin.boot) {
+        let _ = fs::remove_dir_all(&header.workspace);
+    } else if let Some(header) = header.filter(|header| header.origin == origin) {
         let kill_time = start_time + KILL_AFTER;
         let gone = match survivors(&header, shell)? {
             Survivors::None => unsupervised,
@@ -157,6 +158,7 @@ mod tests {
             }
             let mut identity = Process::find(scene.session().0).unwrap().unwrap().identity;
             identity.start_ticks -= ticks_earlier;
+            fs::create_dir(scene.path("workspace")).unwrap();
             Record::create(&scene.path("record"), identity, &scene.path("workspace")).unwrap();
             scene
         }
@@ -182,7 +184,16 @@ mod tests {
         let scene = Scene::new(0);
         assert!(settle(&scene.path("record"), now()).unwrap());
         assert!(scene.session().is_empty());
-        assert!(!scene.path("record").exists());
+        assert!(!scene.path("record").exists() && !scene.path("workspace").exists());
+    }
+
+    #[test]
+    fn after_a_reboot_the_folder_is_removed_and_nothing_is_signalled() {
+        let scene = Scene::new(0);
+        let text = fs::read_to_string(scene.path("record")).unwrap();
+        fs::write(scene.path("record"), text.replace(r#""boot":""#, r#""boot":"old"#)).unwrap();
+        assert!(settle(&scene.path("record"), now()).unwrap());
+        assert!(!scene.session().is_empty() && !scene.path("workspace").exists());
     }
 
     #[test]
@@ -197,6 +208,6 @@ mod tests {
         let scene = Scene::new(0);
         fs::copy(scene.path("record"), scene.path("copy")).unwrap();
         assert!(settle(&scene.path("copy"), now()).unwrap());
-        assert!(!scene.session().is_empty());
+        assert!(!scene.session().is_empty() && scene.path("workspace").exists());
     }
 }

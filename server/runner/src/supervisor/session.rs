@@ -1,10 +1,12 @@
 //! Finds and signals a command's processes, through Linux's `/proc`.
 //!
 //! A command is everything in its supervisor's session. That is wider than its process group,
-//! which `timeout` and shells with job control leave.
+//! which `timeout` and shells with job control leave. A [`Session`] looks through every process on
+//! the machine, so it is for commands whose supervisor is gone.
 
 use std::{collections::HashSet, fs, io, thread, time::Duration};
 
+use nix::unistd::getsid;
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +14,10 @@ use super::protocol::now;
 
 /// How often to look for processes that are expected to end.
 pub const POLL_PERIOD: Duration = Duration::from_millis(20);
+const LONGEST_POLL_PERIOD: Duration = Duration::from_millis(500);
+
+/// Asks a process to end, and wakes it if it is stopped so that it can.
+pub const TERMINATE: &[Signal] = &[Signal::TERM, Signal::CONT];
 
 /// Tells a process from any other that has had its id since the machine started.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
@@ -55,6 +61,14 @@ impl Process {
         })
     }
 
+    pub fn is_alive(&self) -> bool {
+        self.alive
+    }
+
+    pub fn is_in(&self, session: Session) -> bool {
+        self.session == session.0
+    }
+
     /// Whether the environment that the process started with holds `text`.
     pub fn was_given(&self, text: &str) -> bool {
         let environment = fs::read(format!("/proc/{}/environ", self.identity.pid));
@@ -74,8 +88,10 @@ impl Session {
         for entry in fs::read_dir("/proc")? {
             if let Some(pid) = entry?.file_name().to_str().and_then(|name| name.parse().ok())
                 && pid != caller
+                // Far cheaper than reading a file for each process.
+                && !getsid(Some(nix::unistd::Pid::from_raw(pid))).is_ok_and(|id| id.as_raw() != self.0)
                 && let Some(process) = Process::find(pid)?
-                && process.session == self.0
+                && process.is_in(self)
                 && process.alive
             {
                 members.push(process);
@@ -89,39 +105,34 @@ impl Session {
         (0..2).all(|_| self.members().is_ok_and(|members| members.is_empty()))
     }
 
-    /// Asks every member to end, and wakes any that are stopped so that they can.
-    pub fn terminate(self) {
-        self.signal(&[Signal::TERM, Signal::CONT]);
-    }
-
-    pub fn kill(self) {
-        self.signal(&[Signal::KILL]);
-    }
-
     /// `SIGTERM` now and `SIGKILL` from `kill_time`, until it is empty or `give_up_time` comes.
     /// Returns whether it is empty.
     pub fn stop(self, kill_time: Duration, give_up_time: Duration) -> bool {
-        self.terminate();
+        let signal = |signals| signal_groups(&self.members().unwrap_or_default(), signals);
+        signal(TERMINATE);
+        let mut period = POLL_PERIOD;
         while !self.is_empty() {
             if now() >= give_up_time {
                 return false;
             }
+            // Hundreds of these may run at once, so each looks less and less often.
+            let until_kill = kill_time.checked_sub(now());
+            thread::sleep(until_kill.map_or(period, |left| left.min(period)));
+            period = LONGEST_POLL_PERIOD.min(period * 2);
             if now() >= kill_time {
-                self.kill();
+                signal(&[Signal::KILL]);
             }
-            thread::sleep(POLL_PERIOD);
         }
         true
     }
+}
 
-    /// Signals whole groups, which no fork can slip past. Callers learn the effect from `is_empty`.
-    fn signal(self, signals: &[Signal]) {
-        let groups: HashSet<_> =
-            self.members().iter().flatten().map(|member| member.group).collect();
-        for group in groups.into_iter().filter(|&group| group > 1).filter_map(Pid::from_raw) {
-            for &signal in signals {
-                let _ = kill_process_group(group, signal);
-            }
+/// Signals the whole group of each process, which no fork can slip past.
+pub fn signal_groups(processes: &[Process], signals: &[Signal]) {
+    let groups: HashSet<_> = processes.iter().map(|process| process.group).collect();
+    for group in groups.into_iter().filter(|&group| group > 1).filter_map(Pid::from_raw) {
+        for &signal in signals {
+            let _ = kill_process_group(group, signal);
         }
     }
 }

@@ -6,8 +6,6 @@ use super::protocol::{Cause, Order};
 
 /// The time between `SIGTERM` and `SIGKILL`, unless the deadline comes first.
 pub const KILL_AFTER: Duration = Duration::from_secs(5);
-/// A worker that has sent no order for this long cannot be relied on to pass on a timeout.
-const SILENCE: Duration = Duration::from_secs(2);
 
 /// The longest time between a worker's orders.
 pub const ORDER_PERIOD: Duration = Duration::from_millis(250);
@@ -25,7 +23,6 @@ pub struct Timers {
     pub lease: Duration,
     pub timeout_time: Option<Duration>,
     pub order: Order,
-    pub order_time: Duration,
 }
 
 impl Timers {
@@ -38,9 +35,7 @@ impl Timers {
         // not been passed on: so a worker that wakes to find its command gone abandons the attempt.
         let notice = dying_time(self.lease) + (self.lease / 25).min(KILL_AFTER);
         let for_deadline = self.order.deadline.saturating_sub(notice);
-        // The server's timeout is the one that counts, and the worker's file may be out of date,
-        // so the file's is used only when the worker has gone quiet.
-        match self.timeout_time.map(|time| time.max(self.order_time + SILENCE)) {
+        match self.timeout_time {
             Some(time) if time < for_deadline => (time, Cause::Timeout),
             _ => (for_deadline, Cause::Deadline),
         }
@@ -59,7 +54,7 @@ mod tests {
     fn term_then_kill_both_come_before_the_deadline_whatever_the_lease() {
         for lease in [1, 3, 30, 300, 3600].map(secs) {
             let order = Order { deadline: lease, stop: false };
-            let timers = Timers { lease, timeout_time: None, order, order_time: secs(0) };
+            let timers = Timers { lease, timeout_time: None, order };
             let (term, cause) = timers.term_time();
             let kill = kill_time(term, lease, lease);
             assert_eq!(cause, Cause::Deadline);
@@ -70,18 +65,16 @@ mod tests {
     #[test]
     fn an_attempt_with_no_deadline_outlives_a_frozen_workers_lease() {
         let order = Order { deadline: Duration::MAX, stop: false };
-        let timers = Timers { lease: secs(1), timeout_time: None, order, order_time: secs(0) };
+        let timers = Timers { lease: secs(1), timeout_time: None, order };
         assert!(timers.term_time().0 > secs(u32::MAX.into()));
         assert_eq!(kill_time(secs(100), order.deadline, secs(1)), secs(100) + KILL_AFTER);
     }
 
     #[test]
-    fn the_files_timeout_applies_only_once_the_worker_is_silent() {
+    fn the_earlier_of_the_timeout_and_the_deadline_stops_it() {
         let order = Order { deadline: secs(300), stop: false };
-        let mut timers =
-            Timers { lease: secs(300), timeout_time: Some(secs(10)), order, order_time: secs(1) };
-        assert_eq!(timers.term_time(), (secs(10), Cause::Timeout));
-        timers.order_time = secs(50);
-        assert_eq!(timers.term_time(), (secs(52), Cause::Timeout));
+        let timers = |timeout| Timers { lease: secs(300), timeout_time: Some(timeout), order };
+        assert_eq!(timers(secs(10)).term_time(), (secs(10), Cause::Timeout));
+        assert_eq!(timers(secs(400)).term_time().1, Cause::Deadline);
     }
 }

@@ -9,12 +9,12 @@ use std::{
 };
 
 use belfry_client::{Context, Outcome, StopReason};
-use tokio::{task::spawn_blocking, time::timeout};
+use tokio::time::timeout;
 
 use super::{
-    Runnable, Shared, progress,
-    result_file::{self, Returned},
-    supervised,
+    Runnable, Shared,
+    result_file::Returned,
+    supervised::{self, Finished},
     workspace::Workspace,
 };
 use crate::{
@@ -38,8 +38,10 @@ pub async fn run(context: Context, runnable: Arc<Runnable>, shared: Arc<Shared>)
     let finished = execute(&context, job, &runnable, &shared).await;
     let took =
         humantime::format_duration(Duration::from_millis(start.elapsed().as_millis() as u64));
-    let (ending, stderr, returned) = finished.unwrap_or_else(|error| {
-        (Ending::NotStarted(error.to_string()), String::new(), Ok(Returned::default()))
+    let Finished { ending, stderr, returned } = finished.unwrap_or_else(|error| Finished {
+        ending: Ending::NotStarted(error.to_string()),
+        stderr: String::new(),
+        returned: Ok(Returned::default()),
     });
 
     if let Ending::Exited { stopped_leftovers: true, .. } = ending {
@@ -48,10 +50,13 @@ pub async fn run(context: Context, runnable: Arc<Runnable>, shared: Arc<Shared>)
     }
     let (line, outcome) = match ending {
         Ending::Exited { status, .. } => match judge(ExitStatus::from_raw(status), returned) {
-            (_, Returned { snooze: Some(delay), .. }) => (
+            (_, returned @ Returned { snooze: Some(delay), .. }) => (
                 format!("snoozed for {}", humantime::format_duration(delay)),
-                Outcome::snooze(delay),
+                with(Outcome::snooze(delay), returned),
             ),
+            (_, ref returned @ Returned { skip: Some(ref why), .. }) => {
+                (format!("skipped: {why:.500}"), with(Outcome::skip(why), returned.clone()))
+            }
             (None, returned) => {
                 (format!("succeeded in {took}"), with(Outcome::success(), returned))
             }
@@ -76,7 +81,10 @@ pub async fn run(context: Context, runnable: Arc<Runnable>, shared: Arc<Shared>)
                 None if cause == Cause::Timeout => Outcome::failure(with_tail(&why, &stderr)),
                 _ => Outcome::abandoned(with_tail(&why, &stderr)),
             };
-            (format!("stopped after {took}: {why}"), outcome)
+            // A command that is cut short can still leave a checkpoint.
+            let Returned { data, keep_data, .. } = returned.unwrap_or_default();
+            let checkpoint = Returned { data, keep_data, ..Returned::default() };
+            (format!("stopped after {took}: {why}"), with(outcome, checkpoint))
         }
     };
     shared.options.screen.news(job, &format!("{line} (run {})", firing.run)).await;
@@ -88,12 +96,9 @@ async fn execute(
     job: &str,
     runnable: &Arc<Runnable>,
     shared: &Shared,
-) -> io::Result<(Ending, String, Result<Returned, String>)> {
+) -> io::Result<Finished> {
     let credentials = runnable.account.as_ref().and_then(|account| account.credentials.clone());
-    let (firing, owner) = (context.firing().clone(), credentials.clone());
-    let workspace = spawn_blocking(move || Workspace::create(&firing, owner.as_ref())).await?;
-    let workspace = workspace.map_err(|error| io::Error::other(format!("TMPDIR: {error}")))?;
-    let workspace = Arc::new(workspace);
+    let workspace = Arc::new(Workspace::new(&std::env::temp_dir(), credentials.clone())?);
 
     let defaults = runnable.account.iter().flat_map(|account| account.env.clone());
     let defaults = defaults.chain([("BELFRY_SERVER", shared.options.server.clone())]);
@@ -109,16 +114,11 @@ async fn execute(
         credentials,
         open_files: shared.open_files,
         lease: shared.options.lease,
-        // Another job that borrows this one's command has a timeout of its own.
-        timeout: runnable.timeout.filter(|_| context.firing().job == context.firing().handler),
+        timeout: context.firing().timeout.and_then(|timeout| timeout.try_into().ok()),
         workspace: workspace.path().into(),
         record: shared.options.ledger.as_ref().map(Ledger::new_record_path),
     };
-    let command = supervised::run(&launch, context, job, &shared.options.screen);
-    let (ending, stderr) = progress::follow(command, &workspace, context).await?;
-
-    let read = move || result_file::parse(&workspace.result().map_err(|e| e.to_string())?);
-    Ok((ending, stderr, spawn_blocking(read).await?))
+    supervised::run(&launch, &workspace, context, job, &shared.options.screen).await
 }
 
 /// Why the command was cut short. The worker runtime turns a failure into a cancel or an
@@ -141,8 +141,7 @@ fn judge(status: ExitStatus, returned: Result<Returned, String>) -> (Option<Stri
         None => Some(format!("killed by {status}")),
     };
     match (failed, returned) {
-        (None, Ok(returned)) => (None, returned),
-        (Some(why), Ok(returned)) => (Some(why), Returned { data: None, ..returned }),
+        (failed, Ok(returned)) => (failed, returned),
         (failed, Err(flaw)) => {
             let exit = failed.map(|why| why + "; ").unwrap_or_default();
             (Some(format!("{exit}BELFRY_RESULT is malformed: {flaw:.500}")), Returned::default())
@@ -155,8 +154,10 @@ fn with_tail(why: &str, stderr: &str) -> String {
 }
 
 fn with(mut outcome: Outcome, returned: Returned) -> Outcome {
-    if let Some(data) = returned.data {
-        outcome = outcome.data(data);
+    match returned.data {
+        Some(data) if returned.keep_data => outcome = outcome.data(data).keep_data(),
+        Some(data) if outcome.is_success() => outcome = outcome.data(data),
+        _ => {}
     }
     if let Some(output) = returned.output {
         outcome = outcome.output(output);

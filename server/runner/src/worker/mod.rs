@@ -43,7 +43,6 @@ pub struct WorkerOptions {
 struct Runnable {
     command: Command,
     account: Option<Account>,
-    timeout: Option<Duration>,
 }
 
 struct Shared {
@@ -61,8 +60,7 @@ impl CommandWorker {
             let account = command.user.as_ref().map(|(user, line)| {
                 Account::find(user).map_err(|why| file.error(*line, format!("user: {why}")))
             });
-            let timeout = job.definition.timeout.and_then(|timeout| timeout.try_into().ok());
-            let runnable = Runnable { command, account: account.transpose()?, timeout };
+            let runnable = Runnable { command, account: account.transpose()? };
             runnables.insert(job.definition.handler.clone(), Arc::new(runnable));
         }
         Ok(Self { runnables })

@@ -9,13 +9,15 @@ use serde_json::{Value, value::RawValue};
 
 use crate::spelling;
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Returned {
     pub data: Option<Payload>,
     pub output: Option<Payload>,
     pub next_delay: Option<Duration>,
     pub snooze: Option<Duration>,
+    pub skip: Option<String>,
     pub no_retry: bool,
+    pub keep_data: bool,
 }
 
 #[derive(Deserialize)]
@@ -28,6 +30,9 @@ struct Keys {
     snooze: Option<Value>,
     #[serde(alias = "noRetry")]
     no_retry: Option<bool>,
+    skip: Option<Value>,
+    #[serde(alias = "keepData")]
+    keep_data: Option<bool>,
 }
 
 /// A payload as the API's JSON has it.
@@ -56,13 +61,37 @@ pub fn parse(bytes: &[u8]) -> Result<Returned, String> {
         output: read("output", keys.output)?,
         next_delay: read_delay("next_delay", keys.next_delay)?,
         snooze: read_delay("snooze", keys.snooze)?,
+        skip: keys.skip.map(reason).transpose()?,
         no_retry: keys.no_retry.unwrap_or(false),
+        keep_data: keys.keep_data.unwrap_or(false),
     };
-    let snooze = returned.snooze;
-    if snooze.is_some() && returned != (Returned { snooze, ..Returned::default() }) {
-        return Err("snooze: ends nothing, so no other key can go with it".into());
+    returned.check().map(|()| returned).map_err(Into::into)
+}
+
+impl Returned {
+    /// Refuses a key that the others leave without effect.
+    fn check(&self) -> Result<(), &'static str> {
+        let has_stray_key =
+            self.next_delay.is_some() || self.no_retry || (self.data.is_some() && !self.keep_data);
+        if self.keep_data && self.data.is_none() {
+            Err("keep_data: there is no data to keep")
+        } else if self.snooze.is_some()
+            && (has_stray_key || self.output.is_some() || self.skip.is_some())
+        {
+            Err("snooze: ends nothing, so no other key can go with it but data with keep_data")
+        } else if self.skip.is_some() && has_stray_key {
+            Err("skip: no other key can go with it but output, and data with keep_data")
+        } else {
+            Ok(())
+        }
     }
-    Ok(returned)
+}
+
+fn reason(json: Value) -> Result<String, String> {
+    match json {
+        Value::String(why) if !why.trim().is_empty() => Ok(why),
+        other => Err(format!("skip: expected a reason such as \"nothing new\", got {other}")),
+    }
 }
 
 fn payload(json: &str) -> Result<Payload, String> {
@@ -133,6 +162,14 @@ mod tests {
     }
 
     #[test]
+    fn a_checkpoint_can_go_with_a_snooze_or_a_skip() {
+        for key in [r#""snooze": 5"#, r#""skip": "closed""#] {
+            let json = format!(r#"{{{key}, "data": "a", "keepData": true}}"#);
+            assert!(parse(json.as_bytes()).unwrap().keep_data);
+        }
+    }
+
+    #[test]
     fn a_malformed_file_is_refused_with_the_cause() {
         let large = format!(r#"{{"output": "{}"}}"#, "x".repeat(MAX_PAYLOAD_BYTES + 1));
         for (json, cause) in [
@@ -143,6 +180,11 @@ mod tests {
             (r#"{"data": {"binary": "!"}}"#, "data: binary: expected base64"),
             (r#"{"snooze": "soon"}"#, "snooze: expected"),
             (r#"{"snooze": 5, "data": "a"}"#, "no other key"),
+            (r#"{"snooze": 5, "skip": "a"}"#, "no other key"),
+            (r#"{"skip": "a", "next_delay": 5}"#, "no other key"),
+            (r#"{"skip": true}"#, "skip: expected a reason"),
+            (r#"{"skip": ""}"#, "skip: expected a reason"),
+            (r#"{"keep_data": true}"#, "no data to keep"),
             (&large, "output: expected at most"),
         ] {
             assert!(parse(json.as_bytes()).unwrap_err().contains(cause), "{cause}");

@@ -2,10 +2,10 @@
 
 use std::{
     convert::Infallible,
-    fs, io,
+    io,
     os::{fd::OwnedFd, unix::net::UnixStream as StdUnixStream},
     process::Stdio,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    sync::Arc,
     time::Duration,
 };
 
@@ -15,18 +15,22 @@ use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines},
     net::{
         UnixStream,
-        unix::{OwnedReadHalf, OwnedWriteHalf},
+        unix::{ReadHalf, WriteHalf},
     },
     process::Command,
     task::spawn_blocking,
     time::sleep,
 };
 
-use super::output;
+use super::{
+    output, progress,
+    result_file::{self, Returned},
+    workspace::Workspace,
+};
 use crate::{
     Screen,
     supervisor::{
-        SUBCOMMAND,
+        SUBCOMMAND, folder,
         protocol::{Cause, Ending, Launch, Order, Report, encode, now, on_shared_clock},
         session::Session,
         timers::{self, ORDER_PERIOD},
@@ -37,34 +41,43 @@ use crate::{
 const THIS_PROGRAM: &str = "/proc/self/exe";
 const DIED_EARLY: &str = "its supervisor died";
 
-/// Runs a command, and returns once nothing of it is left: how it ended, and the tail of its
-/// standard error. If this future is dropped, the supervisor stops the command.
+/// A command of which nothing is left, not even its folder.
+pub struct Finished {
+    pub ending: Ending,
+    /// The tail of its standard error.
+    pub stderr: String,
+    /// Its result file, or what is wrong with that.
+    pub returned: Result<Returned, String>,
+}
+
+/// Runs a command. If this future is dropped, the supervisor stops the command.
 pub async fn run(
     launch: &Launch,
+    workspace: &Arc<Workspace>,
     context: &Context,
     job: &str,
     screen: &Screen,
-) -> io::Result<(Ending, String)> {
+) -> io::Result<Finished> {
     // Until it has a session of its own, a supervisor gets the worker's Ctrl-C. Nothing has run by
     // then, so it is safe to start another.
-    match supervise(launch, context, job, screen).await? {
-        (Ending::NotStarted(why), _) if why == DIED_EARLY => {
-            supervise(launch, context, job, screen).await
-        }
-        ended => Ok(ended),
+    let supervise = || supervise(launch, workspace, context, job, screen);
+    match supervise().await? {
+        Finished { ending: Ending::NotStarted(why), .. } if why == DIED_EARLY => supervise().await,
+        finished => Ok(finished),
     }
 }
 
 async fn supervise(
     launch: &Launch,
+    workspace: &Arc<Workspace>,
     context: &Context,
     job: &str,
     screen: &Screen,
-) -> io::Result<(Ending, String)> {
+) -> io::Result<Finished> {
     let message = encode(launch)?;
     let (socket, far_end) = StdUnixStream::pair()?;
     socket.set_nonblocking(true)?;
-    let (reports, mut orders) = UnixStream::from_std(socket)?.into_split();
+    let mut socket = UnixStream::from_std(socket)?;
     let mut supervisor = Command::new(THIS_PROGRAM)
         .arg0("belfry")
         .args([SUBCOMMAND, "--", job])
@@ -79,52 +92,74 @@ async fn supervise(
         return Err(io::Error::other("the supervisor has no id or no pipes"));
     };
 
-    let ready = AtomicBool::new(false);
-
-    let converse = async {
-        let mut reports = BufReader::new(reports).lines();
-        orders.write_all(&message).await.ok()?;
-        let mut report = receive(&mut reports).await?;
-        if let Report::Ready = report {
-            ready.store(true, Relaxed);
-            report = tokio::select! {
-                report = receive(&mut reports) => report?,
-                never = give_orders(&mut orders, context) => match never {},
-            };
-        }
-        Some(report)
-    };
-    let ending = async {
-        let report = tokio::select! {
-            report = converse => report,
-            never = keep_awake(pid) => match never {},
+    let command = async {
+        let ending = async {
+            let ending = converse(&mut socket, &message, workspace, context).await;
+            if ending == Ending::Stopped(Cause::SupervisorDied) {
+                take_over(pid, timers::kill_time(now(), deadline(context), launch.lease)).await;
+            }
+            ending
         };
-        if let Some(Report::Ended(ending)) = report {
-            return ending;
-        }
-        take_over(pid, timers::kill_time(now(), deadline(context), launch.lease), launch).await;
-        match ready.load(Relaxed) {
-            true => Ending::Stopped(Cause::SupervisorDied),
-            false => Ending::NotStarted(DIED_EARLY.into()),
-        }
+        let ending = progress::follow(ending, workspace, context).await;
+        let workspace = Arc::clone(workspace);
+        let read = move || result_file::parse(&workspace.result().map_err(|e| e.to_string())?);
+        let returned = spawn_blocking(read).await;
+        // Lets the supervisor remove the folder and exit, which ends the output.
+        drop(socket);
+        (ending, returned)
     };
     let stdout = output::show(stdout, job, screen, |line| context.log_from(Source::Stdout, line));
     let stderr = output::show(stderr, job, screen, |line| context.log_from(Source::Stderr, line));
-    let (ending, _, stderr) = tokio::join!(ending, stdout, stderr);
+    let ((ending, returned), _, stderr) = tokio::select! {
+        all = async { tokio::join!(command, stdout, stderr) } => all,
+        never = keep_awake(pid) => match never {},
+    };
     // Reaped last, so that until now no other process could be given its id.
-    let _ = supervisor.wait().await;
-    Ok((ending, stderr))
+    if !supervisor.wait().await.is_ok_and(|status| status.success()) {
+        let launch = launch.clone();
+        spawn_blocking(move || folder::remove(&launch)).await?;
+    }
+    Ok(Finished { ending, stderr, returned: returned? })
 }
 
-async fn receive(reports: &mut Lines<BufReader<OwnedReadHalf>>) -> Option<Report> {
+/// Everything that is said to the supervisor, from the launch until the command ends.
+async fn converse(
+    socket: &mut UnixStream,
+    launch: &[u8],
+    workspace: &Arc<Workspace>,
+    context: &Context,
+) -> Ending {
+    let (reports, mut orders) = socket.split();
+    let mut reports = BufReader::new(reports).lines();
+    // A supervisor that has gone is noticed by the reader.
+    let _ = orders.write_all(launch).await;
+    match receive(&mut reports).await {
+        Some(Report::Ready) => {}
+        Some(Report::Ended(ending)) => return ending,
+        None => return Ending::NotStarted(DIED_EARLY.into()),
+    }
+    let (workspace, firing) = (Arc::clone(workspace), context.firing().clone());
+    let filled = spawn_blocking(move || workspace.fill(&firing)).await;
+    if let Err(error) = filled.unwrap_or_else(|error| Err(error.into())) {
+        return Ending::NotStarted(format!("TMPDIR: {error}"));
+    }
+    tokio::select! {
+        report = receive(&mut reports) => match report {
+            Some(Report::Ended(ending)) => ending,
+            _ => Ending::Stopped(Cause::SupervisorDied),
+        },
+        never = give_orders(&mut orders, context) => match never {},
+    }
+}
+
+async fn receive(reports: &mut Lines<BufReader<ReadHalf<'_>>>) -> Option<Report> {
     serde_json::from_str(&reports.next_line().await.ok()??).ok()
 }
 
-async fn give_orders(socket: &mut OwnedWriteHalf, context: &Context) -> Infallible {
+async fn give_orders(socket: &mut WriteHalf<'_>, context: &Context) -> Infallible {
     let mut renewals = context.lease_deadline();
     loop {
         let order = Order { stop: context.stop_reason().is_some(), deadline: deadline(context) };
-        // A supervisor that has gone is noticed by the reader.
         if let Ok(line) = encode(&order) {
             let _ = socket.write_all(&line).await;
         }
@@ -150,12 +185,8 @@ async fn keep_awake(supervisor: Pid) -> Infallible {
 }
 
 /// Ends the command of a supervisor that has died.
-async fn take_over(supervisor: Pid, kill_time: Duration, launch: &Launch) {
+async fn take_over(supervisor: Pid, kill_time: Duration) {
     let _ = kill_process(supervisor, Signal::KILL);
-    let record = launch.record.clone();
-    let end = move || {
-        Session(supervisor.as_raw_pid()).stop(kill_time, Duration::MAX);
-        record.map(fs::remove_file)
-    };
-    let _ = spawn_blocking(end).await;
+    let session = Session(supervisor.as_raw_pid());
+    let _ = spawn_blocking(move || session.stop(kill_time, Duration::MAX)).await;
 }

@@ -10,9 +10,12 @@ use std::{
 use belfry_client::{Payload, limits::MAX_PAYLOAD_BYTES, proto::Firing};
 use belfry_proto::trace::TraceContext;
 use jiff::Timestamp;
-use rustix::fs::{Mode, OFlags};
-use tempfile::TempDir;
+use rustix::{
+    fs::{Mode, OFlags},
+    process::geteuid,
+};
 use tracing::Span;
+use uuid::Uuid;
 
 use crate::supervisor::protocol::Credentials;
 
@@ -54,19 +57,24 @@ pub const RUN_VARIABLES: [&str; 20] = [
     "TRACESTATE",
 ];
 
-/// Removed when dropped. The command's user owns the files but not the folder that they are in,
+/// The supervisor makes and removes the folder. The command's user owns the files but not the folder,
 /// and so cannot make a worker that is root open some other file.
 pub struct Workspace {
-    folder: TempDir,
-    owner: u32,
+    folder: PathBuf,
+    credentials: Option<Credentials>,
 }
 
 impl Workspace {
-    pub fn create(firing: &Firing, credentials: Option<&Credentials>) -> io::Result<Self> {
-        let private = Permissions::from_mode(0o700);
-        let folder = tempfile::Builder::new().prefix("belfry-").permissions(private).tempdir()?;
-        let (uid, gid) = credentials.map(|user| (user.uid, user.gid)).unzip();
-        let path = |name| folder.path().join(name);
+    /// Picks a name in `parent`, and makes nothing.
+    pub fn new(parent: &Path, credentials: Option<Credentials>) -> io::Result<Self> {
+        let folder = parent.join(format!("belfry-{}", Uuid::new_v4().simple()));
+        Ok(Self { folder: std::path::absolute(folder)?, credentials })
+    }
+
+    /// Writes the files, once the folder is there.
+    pub fn fill(&self, firing: &Firing) -> io::Result<()> {
+        let (uid, gid) = self.credentials.as_ref().map(|user| (user.uid, user.gid)).unzip();
+        let path = |name| self.folder.join(name);
 
         DirBuilder::new().mode(0o700).create(path(WRITABLE))?;
         let files = [(PAYLOAD, &firing.payload), (DATA, &firing.data), (RESULT, &None)];
@@ -77,15 +85,15 @@ impl Workspace {
             file.write_all(content.as_ref().map_or(&[], Payload::as_bytes))?;
             fchown(&file, uid, gid)?;
         }
-        if credentials.is_some() {
+        if self.credentials.is_some() {
             chown(path(WRITABLE), uid, gid)?;
-            fs::set_permissions(folder.path(), Permissions::from_mode(0o711))?;
+            fs::set_permissions(&self.folder, Permissions::from_mode(0o711))?;
         }
-        Ok(Self { folder, owner: uid.unwrap_or(rustix::process::geteuid().as_raw()) })
+        Ok(())
     }
 
     pub fn path(&self) -> &Path {
-        self.folder.path()
+        &self.folder
     }
 
     pub fn stdin(&self) -> PathBuf {
@@ -158,7 +166,8 @@ impl Workspace {
             other => File::from(other?),
         };
         let metadata = file.metadata()?;
-        if !metadata.is_file() || metadata.uid() != self.owner {
+        let owner = self.credentials.as_ref().map_or(geteuid().as_raw(), |user| user.uid);
+        if !metadata.is_file() || metadata.uid() != owner {
             return Err(io::Error::other("expected a plain file that the command's user owns"));
         }
         Ok(Some((file, metadata.len())))
@@ -178,6 +187,14 @@ mod tests {
 
     use super::*;
 
+    fn filled(firing: &Firing) -> (Workspace, tempfile::TempDir) {
+        let parent = tempfile::tempdir().unwrap();
+        let workspace = Workspace::new(parent.path(), None).unwrap();
+        fs::create_dir(workspace.path()).unwrap();
+        workspace.fill(firing).unwrap();
+        (workspace, parent)
+    }
+
     #[test]
     fn a_payload_that_no_variable_can_hold_is_only_on_standard_input() {
         let too_long = vec![b'x'; MAX_VARIABLE_BYTES + 1];
@@ -186,7 +203,7 @@ mod tests {
         {
             let firing =
                 Firing { payload: Some(Payload::binary(bytes.to_vec())), ..Firing::default() };
-            let workspace = Workspace::create(&firing, None).unwrap();
+            let (workspace, _parent) = filled(&firing);
             let variables: BTreeMap<_, _> = workspace.variables(&firing).collect();
             assert_eq!(variables["BELFRY_PAYLOAD"].as_deref(), variable);
             assert_eq!(fs::read(workspace.stdin()).unwrap(), bytes);
@@ -199,7 +216,7 @@ mod tests {
         let parent = Some(Parent { run: "7".into(), job: "dump".into(), output, error });
         let child =
             Firing { parent, shard: Some(Shard { index: 0, count: 4 }), ..Firing::default() };
-        let workspace = Workspace::create(&child, None).unwrap();
+        let (workspace, _parent) = filled(&child);
         let variables: BTreeMap<_, _> = workspace.variables(&child).collect();
         let value = |name: &str| variables[&format!("BELFRY_{name}")].as_deref();
         assert_eq!(
@@ -216,7 +233,7 @@ mod tests {
 
     #[test]
     fn a_link_in_place_of_the_result_is_not_followed() {
-        let workspace = Workspace::create(&Firing::default(), None).unwrap();
+        let (workspace, _parent) = filled(&Firing::default());
         fs::remove_file(workspace.path().join(RESULT)).unwrap();
         std::os::unix::fs::symlink(workspace.stdin(), workspace.path().join(RESULT)).unwrap();
         assert!(workspace.result().is_err());

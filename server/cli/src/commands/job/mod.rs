@@ -10,7 +10,7 @@ use crate::{
     commands::run,
     connection::Connection,
     text,
-    values::{self, PayloadArgs},
+    values::{self, CatchUp, PayloadArgs},
 };
 
 #[derive(clap::Args)]
@@ -54,12 +54,20 @@ enum Action {
         note: Option<String>,
     },
     /// Resume a job, one of its triggers, or a group
-    Resume(Selection),
+    Resume {
+        #[command(flatten)]
+        selection: Selection,
+        #[command(flatten)]
+        catch_up: CatchUp,
+    },
     /// Run a job now, or as soon as its overlap policy allows
     Run {
         name: String,
         #[command(flatten)]
         payload: PayloadArgs,
+        /// Only a worker that has this label too gets it. May be repeated
+        #[arg(long, value_name = "KEY=VALUE", value_parser = values::label)]
+        label: Vec<(String, String)>,
         /// Wait for the run to end, and fail unless it succeeds
         #[arg(long)]
         wait: bool,
@@ -119,13 +127,15 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
             client.pause(target.note(note.unwrap_or_default())).await?;
             format!("Paused {name}")
         }
-        Action::Resume(selection) => {
+        Action::Resume { selection, catch_up } => {
             let (target, name) = selection.target();
-            client.resume(target).await?;
+            client.resume(catch_up.apply(target)).await?;
             format!("Resumed {name}")
         }
-        Action::Run { name, payload, wait } => {
+        Action::Run { name, payload, label, wait } => {
             let request = payload.get().into_iter().fold(RunJob::new(name), RunJob::payload);
+            let labels = values::labels(label)?.into_iter();
+            let request = labels.fold(request, |run, (key, value)| run.worker_label(key, value));
             let run = client.run_job(request).await?;
             if wait {
                 return run::wait(&client, &run.id, None).await;

@@ -1,10 +1,11 @@
 //! Picks many runs, to list, retry or cancel them.
 
 use belfry_client::{
-    Client, Timestamp,
+    Client, Error, Timestamp,
     proto::{ListRunsRequest, RunFilter, run::State},
 };
 use belfry_runner::spelling;
+use futures_util::TryStreamExt;
 
 use crate::{confirm::Consent, text, values};
 
@@ -31,6 +32,13 @@ pub struct Filter {
 }
 
 impl Filter {
+    pub async fn check_job(&self, client: &Client) -> Result<(), Error> {
+        match &self.job {
+            Some(job) => check_job(job, client).await,
+            None => Ok(()),
+        }
+    }
+
     pub fn listing(self, page_size: u32) -> ListRunsRequest {
         let RunFilter { job, state, queue, since, until, handler } = self.into();
         let (page_size, page_token) = (page_size as i32, String::new());
@@ -38,6 +46,7 @@ impl Filter {
     }
 
     pub async fn cancel(self, consent: &Consent, client: &Client) -> anyhow::Result<()> {
+        self.check_job(client).await?;
         let filter = RunFilter::from(self);
         let picked = client.cancel_runs(filter.clone(), true).await?;
         if picked == 0 {
@@ -50,6 +59,7 @@ impl Filter {
     }
 
     pub async fn retry(self, consent: &Consent, client: &Client) -> anyhow::Result<()> {
+        self.check_job(client).await?;
         let noun = format!("{} run", text::word(self.state.unwrap_or(State::Failed).as_str_name()));
         let filter = RunFilter::from(self);
         let picked = client.retry_runs(filter.clone(), true).await?;
@@ -66,6 +76,15 @@ impl Filter {
             text::print(&format!("Left out {}, {why}", text::count(left, "run")))?;
         }
         Ok(())
+    }
+}
+
+/// Fails for a job that does not exist, unless it was deleted and its runs are still kept.
+pub async fn check_job(job: &str, client: &Client) -> Result<(), Error> {
+    let history = ListRunsRequest { job: job.into(), page_size: 1, ..Default::default() };
+    match client.get_job(job).await {
+        Err(Error::NotFound(_)) if client.list_runs(history).try_next().await?.is_some() => Ok(()),
+        answer => answer.map(drop),
     }
 }
 

@@ -13,7 +13,10 @@ use belfry_runner::spelling;
 use futures_util::{StreamExt, TryStreamExt};
 
 use self::filter::Filter;
-pub use self::show::{HEADER, describe, row};
+pub use self::{
+    filter::check_job,
+    show::{HEADER, describe, row},
+};
 use crate::{confirm::Consent, connection::Connection, text, values};
 
 #[derive(clap::Args)]
@@ -121,6 +124,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let report = match args.action {
         Action::Enqueue(args) => return enqueue::run(*args, &client).await,
         Action::List { filter, limit } => {
+            filter.check_job(&client).await?;
             let runs = client.list_runs(filter.listing(limit.min(MAX_PAGE_SIZE as u32)));
             let rows: Vec<_> = runs.take(limit as usize).map_ok(row).try_collect().await?;
             text::table(HEADER, rows)
