@@ -23,6 +23,7 @@ async fn flood(server: &Server) {
     })
     .await;
     worker.close();
+    worker.end().await;
 }
 
 #[tokio::test]
