@@ -48,7 +48,7 @@ pub const MAX_CHILDREN: usize = 100;
 pub const MAX_LABELS: usize = 32;
 /// The shortest misfire threshold.
 pub const MIN_MISFIRE_THRESHOLD: Duration = Duration::from_millis(100);
-/// The highest count of a trigger whose slots have to be visited to be counted.
+/// The highest sum of a job's counts, over the triggers whose slots have to be visited to be counted.
 pub const MAX_UNEVEN_COUNT: u32 = 100_000;
 /// The longest note on a pause.
 pub const MAX_NOTE_BYTES: usize = KIB;

@@ -43,7 +43,7 @@ pub(crate) fn to_jiff(time: Micros) -> jiff::Timestamp {
 
 pub(crate) fn api_time(time: Micros) -> belfry_proto::Timestamp {
     belfry_proto::Timestamp {
-        seconds: time.div_euclid(MICROS_PER_SECOND),
+        seconds: time.div_euclid(MICROS_PER_SECOND).min(MAX_SECONDS),
         nanos: time.rem_euclid(MICROS_PER_SECOND) as i32 * 1000,
     }
 }

@@ -79,6 +79,7 @@ fn check_trigger(
     if earlier.iter().any(|other| other.name == rule.name) {
         return Err(Invalid::new("name", format!("{:?} is used by another trigger", rule.name)));
     }
+    trigger::check_counts(earlier.iter().chain([rule]))?;
     rule.check_can_fire(None)
 }
 
@@ -181,11 +182,24 @@ impl Rules {
             self.triggers.iter().find(|rule| rule.priority.is_some() && rule.name == *trigger);
         route.priority = own_priority.and_then(|rule| rule.priority).unwrap_or(route.priority);
         if let Some(extra) = extra_labels {
-            let pairs = route.labels.iter().flat_map(|labels| &labels.pairs).chain(&extra.pairs);
+            // The job's come last, so that they hold if it is later given the same key.
+            let pairs = extra.pairs.iter().chain(route.labels.iter().flat_map(|own| &own.pairs));
             let pairs = pairs.map(|(key, value)| (key.clone(), value.clone())).collect();
             route.labels = Some(Shared::new(Labels { pairs }));
         }
         route
+    }
+
+    /// Refuses labels that no worker could have along with the job's.
+    pub fn check_extra_labels(&self, extra: &Labels) -> Result<(), Invalid> {
+        let mut own = self.route.labels.iter().flat_map(|labels| &labels.pairs);
+        match own.find(|(key, value)| extra.pairs.get(*key).is_some_and(|other| other != *value)) {
+            Some((key, value)) => Err(Invalid::new(
+                "worker_labels",
+                format!("the job needs {key}={value}, and a run can only add labels"),
+            )),
+            None => Ok(()),
+        }
     }
 
     pub fn policy(&self) -> Option<&Policy> {

@@ -59,14 +59,6 @@ impl TriggerRule {
             return Err(Invalid::new("start_delay", "cannot be given with start_time or once"));
         }
         let count = at_least_one("count", trigger.count)?;
-        if !matches!(schedule, Ok(Schedule::Interval(_) | Schedule::FixedDelay(_))) {
-            validate::count(
-                "count",
-                count.unwrap_or(1) as usize,
-                1,
-                limits::MAX_UNEVEN_COUNT as usize,
-            )?;
-        }
         let jitter = time::parse_duration("jitter", trigger.jitter, Duration::ZERO)?.unwrap_or(0);
         let offset = xxhash_rust::xxh3::xxh3_64([job, &name].join("\0").as_bytes())
             % jitter.max(1).unsigned_abs();
@@ -169,6 +161,12 @@ impl TriggerRule {
         !matches!(self.schedule, Ok(Schedule::FixedDelay(_) | Schedule::Once(_)))
     }
 
+    /// How many slots must be visited to find where its count runs out.
+    pub fn slots_to_walk(&self) -> u64 {
+        let is_even = matches!(self.schedule, Ok(Schedule::Interval(_) | Schedule::FixedDelay(_)));
+        self.count.filter(|_| !is_even).map_or(0, |count| count.get().into())
+    }
+
     pub fn fixed_delay(&self) -> Option<Micros> {
         match self.schedule {
             Ok(Schedule::FixedDelay(delay)) => Some(micros(delay)),
@@ -206,10 +204,32 @@ impl TriggerRule {
         self.calendars.iter().flatten().any(|calendar| calendar.excludes(to_jiff(time)))
     }
 
-    /// Where the count runs out, if it starts at `from`.
-    pub fn count_end(&self, start: Micros, from: Micros) -> Option<Micros> {
-        let slots = self.slots(&Trigger::starting_at(start))?;
-        slots.0.end_of_count(to_jiff(from), self.count?).map(|end| end.as_microsecond())
+    /// Where `count` slots from `from` on run out, whatever the trigger's end.
+    pub fn count_end(&self, start: Micros, from: Micros, count: NonZeroU32) -> Option<Micros> {
+        let timing = Timing { end: None, ..self.slots(&Trigger::starting_at(start))?.0 };
+        timing.end_of_count(to_jiff(from), count).map(|end| end.as_microsecond())
+    }
+
+    /// How many of a counted trigger's slots are left.
+    pub fn slots_left(&self, trigger: &Trigger) -> Option<u32> {
+        let Some(count_end) = trigger.count_end else { return trigger.slots_left };
+        let timing = Timing { end: None, calendars: &[], ..self.slots(trigger)?.0 };
+        let left = |next| {
+            timing
+                .count(to_jiff(next), to_jiff(count_end - 1), limits::MAX_UNEVEN_COUNT.into())
+                .slots
+        };
+        Some(trigger.next.map_or(0, left) as u32)
+    }
+
+    /// A periodic trigger that is back on its schedule from `from` on, with what is left of its count.
+    pub fn counting_on_from(&self, trigger: Trigger, from: Micros) -> Trigger {
+        let count_end = match trigger.slots_left.map(NonZeroU32::new) {
+            None => trigger.count_end,
+            Some(None) => Some(from),
+            Some(Some(left)) => self.count_end(trigger.start, from, left),
+        };
+        Trigger { count_end, slots_left: None, is_delayed: false, ..trigger }
     }
 
     /// The zone and the dialect in effect, where the schedule has them.
@@ -256,6 +276,21 @@ impl TriggerRule {
     }
 }
 
+/// Keeps the walk that finds where counts run out short, since it holds up the engine.
+pub(super) fn check_counts<'a>(
+    rules: impl IntoIterator<Item = &'a TriggerRule>,
+) -> Result<(), Invalid> {
+    let (total, most) =
+        (rules.into_iter().map(TriggerRule::slots_to_walk).sum::<u64>(), limits::MAX_UNEVEN_COUNT);
+    if total > most.into() {
+        let message = format!(
+            "may be at most {most} over all of a job's triggers, apart from intervals and fixed delays; got {total}"
+        );
+        return Err(Invalid::new("count", message));
+    }
+    Ok(())
+}
+
 /// A schedule between its start and its end, in the engine's unit of time.
 #[derive(Clone, Copy)]
 pub(crate) struct Slots<'a>(Timing<'a>);
@@ -295,6 +330,7 @@ pub fn preview(
     let in_trigger = |fault: Invalid| fault.within("trigger");
     let mut rule = TriggerRule::new(&request.job, trigger, zones).map_err(in_trigger)?;
     rule.attach(calendars);
+    check_counts([&rule]).map_err(in_trigger)?;
     rule.check().map_err(in_trigger)?;
     let after = time::parse_timestamp("after", request.after)?.unwrap_or(now);
     let count = match usize::try_from(request.count) {
@@ -309,7 +345,10 @@ pub fn preview(
     let start = rule.start.unwrap_or(
         rule.once().map_or(after + rule.start_delay, |time| after.min(time - rule.offset)),
     );
-    let bounds = Trigger { count_end: rule.count_end(start, start), ..Trigger::starting_at(start) };
+    let bounds = Trigger {
+        count_end: rule.count.and_then(|count| rule.count_end(start, start, count)),
+        ..Trigger::starting_at(start)
+    };
     let times = rule.slots(&bounds).into_iter().flat_map(|slots| slots.from(after + 1));
     let (time_zone, dialect) = rule.reading();
     Ok(api::PreviewTriggerResponse {

@@ -12,7 +12,7 @@ mod workers;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use foldhash::HashMap;
-pub(crate) use parking::{Gate, Parking};
+pub(crate) use parking::{Class, Parking};
 use pool::Pool;
 pub(crate) use pool::Skills;
 use workers::Member;
@@ -30,6 +30,15 @@ pub(crate) struct LaneKey {
     pub route: Route,
     /// Sets a job that could flood its queue apart from the rest. It also picks a sticky worker.
     pub flow: u64,
+}
+
+/// Whether anything may start on a queue.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Access {
+    Open,
+    /// Open, but the next start may be the last for a while.
+    Limited,
+    Closed,
 }
 
 /// A part's place in its lane: when it is due, and then its id.
@@ -102,12 +111,12 @@ impl Dispatcher {
         }
     }
 
-    /// Takes the next part that is due and for which some worker is free. A queue that `is_open`
+    /// Takes the next part that is due and for which some worker is free. A queue that `access`
     /// turns down is not asked about again until [`Dispatcher::reopen`].
     pub fn next(
         &mut self,
         now: Micros,
-        mut is_open: impl FnMut(&Name) -> bool,
+        mut access: impl FnMut(&Name) -> Access,
     ) -> Option<(LaneKey, Entry)> {
         while let Some((_, key)) = self.timers.first().filter(|(due, _)| *due <= now).cloned() {
             self.plan(&key, now);
@@ -116,12 +125,16 @@ impl Dispatcher {
             let id = self.busy_pools.pop_front()?;
             let pool = self.pools.get_mut(&id)?;
             let Some(queue) = pool.take_turn() else { continue };
-            if !is_open(&queue) {
+            let access = access(&queue);
+            if access == Access::Closed {
                 pool.close(&queue);
                 pool.join_if_busy(id, &mut self.busy_pools);
                 self.closed.entry(queue).or_default().push(id);
                 continue;
             }
+            let id =
+                if access == Access::Limited { self.yield_to_priority(id, &queue) } else { id };
+            let pool = self.pools.get_mut(&id)?;
             let taken = pool.serve(queue, |key| match self.lanes.get_mut(key) {
                 Some(lane) => lane.take_due(now),
                 None => (None, false),
@@ -135,6 +148,20 @@ impl Dispatcher {
                 return Some((key, entry));
             }
         }
+    }
+
+    /// Pools compete for a limited queue's starts, so the turn goes to the one with the most urgent lane.
+    fn yield_to_priority(&mut self, id: PoolId, queue: &Name) -> PoolId {
+        let offers = self
+            .pools
+            .iter()
+            .filter_map(|(&other, pool)| Some((pool.top_priority(queue)?, other == id, other)));
+        let Some((_, false, best)) = offers.max() else { return id };
+        for (&each, pool) in self.pools.iter_mut().filter(|(each, _)| [id, best].contains(each)) {
+            pool.set_in_rotation(queue, each == id);
+            pool.join_if_busy(each, &mut self.busy_pools);
+        }
+        best
     }
 
     /// An estimate of the memory that it takes, beyond an entry for each part.

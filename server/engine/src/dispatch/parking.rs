@@ -1,52 +1,92 @@
-//! Parts that came up for dispatch and were stopped by something of their own. They are set aside,
-//! so that they cost the runs behind them nothing more.
+//! Parts that came up for dispatch and found their concurrency key full. They are set aside, so
+//! that they cost the runs behind them nothing more, and are called back one at a time.
 
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
 };
 
-use super::{Entry, LaneKey};
-use crate::{Name, WorkerId};
+use super::Entry;
+use crate::{Name, ids::Part, record::Route};
 
-/// What a parked part waits for.
+/// A key's waiters that can start under just the same conditions.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Gate {
-    /// Room under a concurrency key.
-    Key(Name),
-    /// A slot on the one worker that it is meant for.
-    Worker(WorkerId),
+pub(crate) struct Class {
+    key: Name,
+    limit: u32,
+    /// With no priority.
+    route: Route,
 }
 
+impl Class {
+    pub fn new(key: &Name, limit: u32, route: &Route) -> Self {
+        Self { key: key.clone(), limit, route: Route { priority: 0, ..route.clone() } }
+    }
+
+    pub fn key(&self) -> &Name {
+        &self.key
+    }
+}
+
+/// Orders waiters, the most urgent first.
+type Place = (Reverse<i32>, Entry);
+
 #[derive(Debug, Default)]
-pub(crate) struct Parking(BTreeMap<Gate, BTreeMap<LaneKey, BTreeSet<Entry>>>);
+pub(crate) struct Parking {
+    classes: BTreeMap<Class, BTreeSet<Place>>,
+    /// By key and limit, the first of each class. A class is missing while one that was called from
+    /// it is still on its way: if that cannot start, neither can the rest.
+    firsts: BTreeMap<(Name, u32), BTreeSet<(Place, Class)>>,
+}
 
 impl Parking {
-    pub fn park(&mut self, gate: Gate, lane: LaneKey, entry: Entry) {
-        self.0.entry(gate).or_default().entry(lane).or_default().insert(entry);
+    pub fn park(&mut self, class: Class, priority: i32, entry: Entry) {
+        self.change(class, |waiters| waiters.insert((Reverse(priority), entry)));
     }
 
-    pub fn remove(&mut self, gate: &Gate, lane: &LaneKey, entry: Entry) {
-        let Some(lanes) = self.0.get_mut(gate) else { return };
-        if lanes.get_mut(lane).is_some_and(|entries| entries.remove(&entry) && entries.is_empty()) {
-            lanes.remove(lane);
+    /// Says that a part of this class has started or gone, whether it was parked or called.
+    pub fn leave(&mut self, class: Class, priority: i32, entry: Entry) {
+        self.change(class, |waiters| waiters.remove(&(Reverse(priority), entry)));
+    }
+
+    fn change(&mut self, class: Class, change: impl FnOnce(&mut BTreeSet<Place>) -> bool) {
+        let mut waiters = self.classes.remove(&class).unwrap_or_default();
+        if let Some(&first) = waiters.first() {
+            self.unlist(first, &class);
         }
-        if lanes.is_empty() {
-            self.0.remove(gate);
+        change(&mut waiters);
+        if let Some(&first) = waiters.first() {
+            self.firsts
+                .entry((class.key.clone(), class.limit))
+                .or_default()
+                .insert((first, class.clone()));
+            self.classes.insert(class, waiters);
         }
     }
 
-    /// Takes up to `each` parts from each lane, the most urgent first. Every lane gets its chance,
-    /// since the most urgent may have no worker.
-    pub fn take(&mut self, gate: &Gate, each: usize) -> Vec<(LaneKey, Entry)> {
-        let firsts = self.0.get(gate).into_iter().flatten().flat_map(|(lane, entries)| {
-            entries.iter().take(each).map(|&entry| (lane.clone(), entry))
-        });
-        let mut taken: Vec<_> = firsts.collect();
-        taken.sort_unstable_by_key(|(lane, entry)| (Reverse(lane.route.priority), *entry));
-        for (lane, entry) in &taken {
-            self.remove(gate, lane, *entry);
+    /// Takes the most urgent part for which the key has room when `load` attempts have it.
+    pub fn call(&mut self, key: &Name, load: u32) -> Option<Part> {
+        let with_room =
+            self.firsts.range((key.clone(), load.saturating_add(1))..=(key.clone(), u32::MAX));
+        let (first @ (_, (_, part)), class) =
+            with_room.filter_map(|(_, firsts)| firsts.first()).min()?.clone();
+        self.unlist(first, &class);
+        if self
+            .classes
+            .get_mut(&class)
+            .is_some_and(|waiters| waiters.remove(&first) && waiters.is_empty())
+        {
+            self.classes.remove(&class);
         }
-        taken
+        Some(part)
+    }
+
+    fn unlist(&mut self, first: Place, class: &Class) {
+        let list = (class.key.clone(), class.limit);
+        let is_emptied =
+            |firsts: &mut BTreeSet<_>| firsts.remove(&(first, class.clone())) && firsts.is_empty();
+        if self.firsts.get_mut(&list).is_some_and(is_emptied) {
+            self.firsts.remove(&list);
+        }
     }
 }

@@ -129,6 +129,19 @@ impl Pool {
         served
     }
 
+    /// The highest priority that it could serve on this queue now.
+    pub fn top_priority(&self, queue: &Name) -> Option<i32> {
+        let lanes =
+            self.queues.get(queue).filter(|lanes| !lanes.is_closed && !self.free.is_empty())?;
+        lanes.by_priority.first_key_value().map(|(Reverse(priority), _)| *priority)
+    }
+
+    /// Gives back a turn that was taken, or takes one out of order.
+    pub fn set_in_rotation(&mut self, queue: &Name, is_in: bool) {
+        self.rotation.retain(|other| other != queue);
+        self.rotation.extend(is_in.then(|| queue.clone()));
+    }
+
     pub fn close(&mut self, queue: &Name) {
         self.queues.entry(queue.clone()).or_default().is_closed = true;
     }

@@ -139,6 +139,10 @@ impl Dispatcher {
         self.pools_for(route).next().is_some()
     }
 
+    pub fn has_free_worker(&self, route: &Route) -> bool {
+        self.pools_for(route).any(|pool| !pool.free.is_empty())
+    }
+
     fn pools_for(&self, route: &Route) -> impl Iterator<Item = &Pool> + Clone {
         let ids = self.pools_by_handler.get(&route.handler).into_iter().flatten();
         ids.map(|id| &self.pools[id]).filter(|pool| pool.skills.suit(route))

@@ -45,7 +45,7 @@ impl Engine {
         self.timeouts.extend(deadline.map(|deadline| (deadline, part)));
         self.change_queue_load(&queue, |load| load.running += 1);
         if let Some(key) = key {
-            *self.key_loads.entry(key).or_default() += 1;
+            self.keys.take(key);
         }
     }
 
@@ -63,11 +63,7 @@ impl Engine {
         self.change_queue_load(&origin.route.queue, |load| load.running -= 1);
         self.dispatcher.reopen(&origin.route.queue);
         if let Some(key) = key {
-            match self.key_loads.get_mut(&key) {
-                Some(load @ 2..) => *load -= 1,
-                _ => drop(self.key_loads.remove(&key)),
-            }
-            self.unpark_key(&key);
+            self.keys.release(key);
         }
     }
 

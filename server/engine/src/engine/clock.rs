@@ -71,8 +71,8 @@ impl Engine {
         let delay_began_ahead =
             rule.fixed_delay().is_some() && job.last_run.is_some_and(|last| is_ahead(last.ended));
         rule.once().is_none()
-            && (trigger.last.is_some_and(is_ahead)
-                || (rule.start.is_none() && is_ahead(trigger.start - rule.start_delay))
+            && (trigger.last.is_some_and(|last| is_ahead(last - rule.offset))
+                || trigger.created.is_some_and(is_ahead)
                 || (delay_began_ahead
                     && trigger
                         .next
@@ -91,9 +91,10 @@ impl Engine {
         for &(job, index) in parked.iter().filter(|_| !dry_run) {
             let (rule, old) = self.trigger(job, index);
             let now = self.now.wall;
-            let start = rule.start.unwrap_or(old.start.min(now + rule.start_delay));
-            let mut trigger =
-                Trigger { start, last: old.last.map(|last| last.min(now)), ..old.clone() };
+            let start = old.start - old.created.map_or(0, |created| (created - now).max(0));
+            let (last, created) =
+                (old.last.map(|last| last.min(now)), old.created.map(|created| created.min(now)));
+            let mut trigger = Trigger { start, last, created, ..old.clone() };
             let earliest = trigger.after_last(now);
             trigger.next = match rule.periodic_slots(&trigger) {
                 Some(slots) => slots.first_from(earliest),

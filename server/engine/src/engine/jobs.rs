@@ -130,41 +130,44 @@ impl Engine {
     /// Where a declared trigger stands, given where its namesake stood.
     fn plan_trigger(&self, job: JobId, job_name: &Name, rule: &TriggerRule) -> Trigger {
         let now = self.now.wall;
-        let (mut trigger, delay_began) = match self.old_trigger(job, &rule.name) {
+        let old = self.old_trigger(job, &rule.name);
+        let mut trigger = match old {
             Some((old, trigger)) if has_same_timing(old, trigger, rule) => {
-                let has_same_calendars = old.calendar_names == rule.calendar_names;
-                let next = if has_same_calendars {
-                    trigger.next
-                } else {
-                    self.next_by_calendars(rule, trigger)
-                };
-                return Trigger { next, ..trigger.clone() };
+                return self.adjusted(old, trigger, rule);
             }
             Some((old, trigger)) => {
-                let is_delayed =
-                    trigger.is_delayed && old.fixed_delay().and(rule.fixed_delay()).is_some();
-                (Trigger { is_delayed, ..trigger.clone() }, delay_began(old, trigger))
+                let is_delayed = trigger.is_delayed
+                    && trigger.next.is_some()
+                    && old.fixed_delay().and(rule.fixed_delay()).is_some();
+                let shift =
+                    if old.schedule == rule.schedule { rule.offset - old.offset } else { 0 };
+                Trigger { is_delayed, ..shifted(trigger, rule, shift) }
             }
             None => {
                 let of_job = self.state.jobs.get(job).and_then(|job| job.pause.clone());
                 let by_name = of_job.or_else(|| rule.start_paused.then(Name::default));
                 let pause = Pause { by_name, by_group: self.group_pause(job_name).cloned() };
-                (
-                    Trigger {
-                        name: rule.name.clone(),
-                        pause,
-                        ..Trigger::starting_at(now + rule.start_delay)
-                    },
-                    None,
-                )
+                Trigger {
+                    name: rule.name.clone(),
+                    pause,
+                    created: Some(now),
+                    ..Trigger::starting_at(now + rule.start_delay)
+                }
             }
         };
         trigger.start = rule.start.unwrap_or(trigger.start);
+        trigger.created = trigger.created.filter(|_| rule.start.is_none());
         let earliest = trigger.after_last(now).max(trigger.start);
-        let counted_from = rule.start.unwrap_or(earliest);
-        trigger.count_end =
-            rule.count_end(trigger.start, counted_from).filter(|_| rule.is_periodic());
-        trigger.slots_left = rule.count.filter(|_| !rule.is_periodic()).map(u32::from);
+        if !old.is_some_and(|(old, trigger)| has_same_slots(old, trigger, rule)) {
+            let count = rule.count.filter(|_| rule.is_periodic());
+            trigger.count_end = count.and_then(|count| {
+                rule.count_end(trigger.start, rule.start.unwrap_or(earliest), count)
+            });
+            trigger.slots_left = rule.count.filter(|_| !rule.is_periodic()).map(u32::from);
+        } else if rule.is_periodic() {
+            trigger = rule.counting_on_from(trigger, earliest);
+        }
+        let delay_began = old.and_then(|(old, trigger)| delay_began(old, trigger));
         trigger.next = if let Some(time) = rule.once() {
             Some(time).filter(|&time| trigger.last.is_none_or(|last| time > last))
         } else if let Some(delay) = rule.fixed_delay() {
@@ -179,6 +182,18 @@ impl Engine {
         } else {
             rule.slots(&trigger).and_then(|slots| slots.first_from(earliest))
         };
+        trigger
+    }
+
+    /// A trigger that keeps its slots, under new jitter or calendars.
+    fn adjusted(&self, old: &TriggerRule, trigger: &Trigger, new: &TriggerRule) -> Trigger {
+        let mut trigger = shifted(trigger, new, new.offset - old.offset);
+        trigger.created = trigger.created.filter(|_| new.start.is_none());
+        if old.calendar_names != new.calendar_names
+            || (old.offset != new.offset && !new.calendar_names.is_empty())
+        {
+            trigger.next = self.next_by_calendars(new, &trigger);
+        }
         trigger
     }
 
@@ -214,14 +229,32 @@ impl Engine {
 }
 
 fn has_same_timing(old: &TriggerRule, trigger: &Trigger, new: &TriggerRule) -> bool {
-    // A `once` has one slot, so its start, end and count cannot move anything. Nor may new jitter
-    // make a second slot of one that has come.
-    if new.once().is_some() && old.schedule == new.schedule {
-        return old.offset == new.offset || trigger.next.is_none();
+    match new.once() {
+        // It has one slot, so its start, end and count cannot move anything.
+        Some(_) => old.schedule == new.schedule,
+        None => has_same_slots(old, trigger, new) && old.end == new.end,
     }
-    (&old.schedule, old.offset, old.end, old.count)
-        == (&new.schedule, new.offset, new.end, new.count)
+}
+
+/// Whether the slots and their count are the same, apart from the end and jitter.
+fn has_same_slots(old: &TriggerRule, trigger: &Trigger, new: &TriggerRule) -> bool {
+    (&old.schedule, old.count) == (&new.schedule, new.count)
         && new.start.is_none_or(|start| start == trigger.start)
+}
+
+/// New jitter moves slots without making others of them, so none comes twice and none is lost.
+fn shifted(trigger: &Trigger, rule: &TriggerRule, by: Micros) -> Trigger {
+    let shift = |time: Option<Micros>| {
+        time.map(|time| if rule.fixed_delay().is_some() { time } else { time + by })
+    };
+    let next = if trigger.is_delayed { trigger.next } else { shift(trigger.next) };
+    let next = next.and_then(|next| rule.before_end(trigger, next));
+    Trigger {
+        next,
+        last: shift(trigger.last),
+        count_end: shift(trigger.count_end),
+        ..trigger.clone()
+    }
 }
 
 /// For a fixed delay that is counting down, when its last run ended.

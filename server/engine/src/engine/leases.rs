@@ -1,12 +1,14 @@
 //! Keeping workers' leases: pings, renewal and expiry.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use super::{Engine, sessions::Link};
 use crate::{
     Closing, Micros, SessionId, WorkerId,
     api::{self, attempt::Outcome, on_lost},
-    dispatch::Gate,
     event::{Change, WorkerLeft},
     ids::Part,
     time::micros,
@@ -28,6 +30,8 @@ pub(super) struct Lease {
     pub last_contact: Option<Micros>,
     /// The parts whose attempts it holds, each with its entry in the engine's `timeouts`.
     pub held: BTreeMap<Part, Option<Micros>>,
+    /// Broadcast shards that wait for it to have a free slot.
+    pub kept_shards: BTreeSet<Part>,
     pub link: Option<Link>,
 }
 
@@ -165,7 +169,7 @@ impl Engine {
         lease.expires = LAPSED;
         let timer = lease.timer;
         self.lease_timers.remove(&(timer, worker));
-        self.unpark(&Gate::Worker(worker), usize::MAX);
+        self.offer_kept_shards(worker);
         self.forget_if_done(worker, departure);
     }
 

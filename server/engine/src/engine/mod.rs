@@ -7,6 +7,7 @@ mod children;
 mod clock;
 mod endings;
 mod jobs;
+mod keys;
 mod leases;
 mod logs;
 mod offers;
@@ -19,6 +20,7 @@ mod results;
 mod runs;
 mod sessions;
 mod slots;
+mod splits;
 mod starts;
 mod triggers;
 mod turns;
@@ -31,6 +33,7 @@ use std::{
 use clock::Steps;
 use foldhash::HashMap;
 use jiff::tz::TimeZoneDatabase;
+use keys::Keys;
 use leases::Lease;
 pub use queries::{Page, ShownRun};
 use queues::QueueLoad;
@@ -40,7 +43,7 @@ use crate::{
     Calendars, Event, Ids, Inconsistent, JobId, Micros, Name, Now, Output, Refusal, RunId,
     SessionId, Snapshot, State, WorkerId,
     definition::{Rules, calendar},
-    dispatch::{Dispatcher, Parking},
+    dispatch::Dispatcher,
     event::Change,
     ids::Part,
     state::Table,
@@ -83,6 +86,8 @@ pub struct Engine {
     output: Output,
     /// No fence is lower, so fences rise even past those of a store that has been replaced.
     fence_floor: u64,
+    /// On the steady clock.
+    loaded_at: Micros,
     steps: Steps,
 
     // The rest is derived from the state, or starts afresh with each load.
@@ -98,9 +103,9 @@ pub struct Engine {
     turns: HashMap<Name, Turn>,
     unique_keys: BTreeMap<Name, RunId>,
     dispatcher: Dispatcher,
-    parking: Parking,
-    /// How many attempts each concurrency key has.
-    key_loads: HashMap<Name, u32>,
+    keys: Keys,
+    /// Broadcasts that came up before the workers were back from a restart.
+    early_broadcasts: BTreeSet<RunId>,
     queue_loads: BTreeMap<Name, QueueLoad>,
     /// When queues that are at their rate limit have room again.
     queue_timers: BTreeSet<(Micros, Name)>,
@@ -129,6 +134,7 @@ impl Engine {
             now,
             output: Output::default(),
             fence_floor: now.wall.max(1).unsigned_abs(),
+            loaded_at: now.steady,
             steps: Steps::at_load(state.counters.run, now),
             job_ids: BTreeMap::new(),
             rules: Table::default(),
@@ -139,8 +145,8 @@ impl Engine {
             turns: HashMap::default(),
             unique_keys: BTreeMap::new(),
             dispatcher: Dispatcher::default(),
-            parking: Parking::default(),
-            key_loads: HashMap::default(),
+            keys: Keys::default(),
+            early_broadcasts: BTreeSet::new(),
             queue_loads: BTreeMap::new(),
             queue_timers: BTreeSet::new(),
             leases: BTreeMap::new(),
@@ -214,7 +220,11 @@ impl Engine {
 
     /// The wall time before which no slot comes and no run starts, unless something else happens.
     pub fn next_due(&self) -> Option<Micros> {
-        let starts = [self.dispatcher.next_due(), self.queue_timers.first().map(|timer| timer.0)];
+        let starts = [
+            self.dispatcher.next_due(),
+            self.keys.has_work().then_some(0),
+            self.queue_timers.first().map(|timer| timer.0),
+        ];
         let starts = starts.into_iter().flatten().filter(|_| self.namespace_pause().is_none());
         starts.chain(self.slots.first().map(|slot| slot.0)).min()
     }

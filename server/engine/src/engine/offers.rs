@@ -2,10 +2,10 @@
 
 use super::Engine;
 use crate::{
-    Name, RunId, Shared,
+    RunId, Shared,
     api::routing::Strategy,
     definition::Rules,
-    dispatch::{Entry, Gate, LaneKey},
+    dispatch::{Entry, LaneKey},
     event::{Change, RunMoved},
     ids::Part,
     record::{Origin, Policy, Run},
@@ -41,28 +41,19 @@ impl Engine {
     /// Takes a run's waiting parts back, wherever they are.
     pub(super) fn withdraw_run(&mut self, id: RunId) {
         let run = &self.state.runs[id];
-        let (lane, key) = (self.lane(run), self.key(run).map(|(key, _)| key.clone()));
+        let (lane, class) = (self.lane(run), self.key_class(run));
         for shard in waiting_shards(run) {
-            let entry = self.entry(Part { run: id, shard }, run);
+            let entry @ (_, part) = self.entry(Part { run: id, shard }, run);
             self.dispatcher.remove(&lane, entry, self.now.wall);
+            if let Some(class) = class.clone() {
+                self.keys.leave(class, lane.route.priority, entry);
+            }
             let worker = run.shards().get(shard as usize).and_then(|shard| shard.standing.worker);
-            for gate in key.clone().map(Gate::Key).into_iter().chain(worker.map(Gate::Worker)) {
-                self.parking.remove(&gate, &lane, entry);
+            if let Some(lease) = worker.and_then(|worker| self.leases.get_mut(&worker)) {
+                lease.kept_shards.remove(&part);
             }
         }
-        // It may have been the one that was let through to take a free place.
-        key.inspect(|key| self.unpark_key(key));
-    }
-
-    /// Lets the first of those that wait for a key try again. If it starts, it calls the next.
-    pub(super) fn unpark_key(&mut self, key: &Name) {
-        self.unpark(&Gate::Key(key.clone()), 1);
-    }
-
-    pub(super) fn unpark(&mut self, gate: &Gate, each_lane: usize) {
-        for (lane, entry) in self.parking.take(gate, each_lane) {
-            self.dispatcher.add(&lane, entry, self.now.wall);
-        }
+        self.early_broadcasts.remove(&id);
     }
 
     /// Sends a run that has parts waiting, and none on offer, where its job now says.
@@ -85,17 +76,6 @@ impl Engine {
     /// What its job now says or, for an enqueued run, what it came with.
     pub(super) fn policy<'a>(&'a self, run: &'a Run) -> Option<&'a Policy> {
         self.rules.get(run.origin.job_id).map_or(run.origin.policy.as_deref(), Rules::policy)
-    }
-
-    /// The run's concurrency key, and its limit.
-    pub(super) fn key<'a>(&'a self, run: &'a Run) -> Option<(&'a Name, u32)> {
-        let policy = self.policy(run)?;
-        Some((policy.key.as_ref()?, policy.key_limit))
-    }
-
-    pub(super) fn is_key_full(&self, run: &Run) -> bool {
-        self.key(run)
-            .is_some_and(|(key, limit)| self.key_loads.get(key).is_some_and(|&load| load >= limit))
     }
 
     fn lane(&self, run: &Run) -> LaneKey {

@@ -5,7 +5,7 @@ use std::ops::Bound;
 use super::{Engine, runs::Ending};
 use crate::{
     JobId, Name, PauseRequest, Refusal,
-    api::{event::Type, run::State, skipped_slots::Reason},
+    api::{event::Type, run::State, skipped_slots::Reason, trigger::Misfire},
     event::{Change, GroupPauseSet, JobPauseSet},
     record::{Pause, Trigger},
     request::PauseTarget,
@@ -120,7 +120,16 @@ impl Engine {
         if shown == Type::TriggerResumed && rule.is_periodic() && !catch_up {
             self.skip_overdue_slots(job, index, Reason::Paused);
         }
-        let changed = Trigger { pause, ..self.trigger(job, index).1.clone() };
+        let (rule, trigger) = self.trigger(job, index);
+        let mut changed = Trigger { pause, ..trigger.clone() };
+        if shown == Type::TriggerResumed
+            && !rule.is_periodic()
+            && rule.misfire == Misfire::Skip
+            && !catch_up
+        {
+            // It is to fire now, and would otherwise count as missed.
+            changed.next = changed.next.map(|next| next.max(self.now.wall));
+        }
         self.change_trigger(job, index, changed, shown);
         if shown == Type::TriggerPaused && is_recurring {
             self.skip_unstarted_runs(job, index, "its trigger was paused before it started");

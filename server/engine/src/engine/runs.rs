@@ -69,6 +69,9 @@ impl Engine {
         let JobRequest { name, payload, labels, request } = request;
         let answer = self.answer_once(request, |engine| {
             let job = engine.find_job("name", &name)?.id;
+            if let Some(labels) = &labels {
+                engine.rules[job].check_extra_labels(labels)?;
+            }
             engine.check_room()?;
             let origin = engine.origin_of(job, cause::Kind::Request, &Name::default());
             let route = engine.rules[job].route_for(&origin.trigger, labels.as_deref());

@@ -9,7 +9,7 @@ use crate::{
     AttemptId, Closing, JobId, Micros, Refusal, RequestId, SessionId, Unless, WorkerId,
     WorkerInput,
     api::{self, stop_reason::Kind as StopReason},
-    dispatch::{Gate, Skills},
+    dispatch::Skills,
     event::Change,
     ids::Part,
     record::Worker,
@@ -237,7 +237,7 @@ impl Engine {
             worker,
             lease.held.len() + lease.link.as_ref().map_or(0, |link| link.strays.len()),
         );
-        self.unpark(&Gate::Worker(worker), usize::MAX);
+        self.offer_kept_shards(worker);
     }
 
     fn link(&mut self, worker: WorkerId) -> &mut Link {

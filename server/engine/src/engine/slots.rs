@@ -66,10 +66,8 @@ impl Engine {
                 let later = rule
                     .periodic_slots(trigger)
                     .and_then(|slots| slots.last_between(due + 1, until));
-                later.inspect(|latest| {
-                    self.skip_slots_until(job, index, latest - 1, Reason::Misfire)
-                });
-                return later.or(Some(due));
+                let Some(latest) = later else { return Some(due) };
+                self.skip_slots_until(job, index, latest - 1, Reason::Misfire);
             }
             _ => return Some(due),
         }
@@ -118,11 +116,15 @@ impl Engine {
     }
 
     fn skip_slots_until(&mut self, job: JobId, index: usize, until: Micros, reason: Reason) {
-        let (rule, trigger) = self.trigger(job, index);
-        let Some(first) = rule.next(trigger).filter(|&next| next <= until) else { return };
-        let (slots, last) = rule.range(trigger, first, until, reason);
-        self.record_skip(job, index, slots);
-        self.pass_slot(job, index, last);
+        while let (rule, trigger) = self.trigger(job, index)
+            && let Some(first) = rule.next(trigger).filter(|&next| next <= until)
+        {
+            // A count that is kept as a number goes down one slot at a time.
+            let until = if trigger.slots_left.is_some() { first } else { until };
+            let (slots, last) = rule.range(trigger, first, until, reason);
+            self.record_skip(job, index, slots);
+            self.pass_slot(job, index, last);
+        }
     }
 
     pub(super) fn record_skip(&mut self, job: JobId, index: usize, slots: api::SkippedSlots) {

@@ -2,13 +2,13 @@
 
 use super::{Engine, MAX_PER_TICK, queues};
 use crate::{
-    RunId, WorkerId,
+    WorkerId,
     api::on_lost,
-    definition::{Rules, Split},
-    dispatch::{Entry, Gate, LaneKey},
-    event::{AttemptRef, AttemptStarted, Change, RunSplit},
+    definition::Rules,
+    dispatch::{Access, Entry, LaneKey},
+    event::{AttemptRef, AttemptStarted, Change},
     ids::Part,
-    record::{Attempt, Route, Run, Standing, Terms},
+    record::{Attempt, Run, Terms},
 };
 
 impl Engine {
@@ -18,69 +18,50 @@ impl Engine {
             return;
         }
         self.reopen_queues_due_by(self.now.wall);
+        self.offer_early_broadcasts();
         for _ in 0..MAX_PER_TICK {
+            self.call_key_waiters();
             let now = self.now.wall;
             let next = self.dispatcher.next(now, |queue| {
-                let Some(limited) = self.state.queues.get(queue) else { return true };
-                let Some((_, until)) = queues::obstacle(limited, self.queue_loads.get(queue), now)
-                else {
-                    return true;
-                };
+                let Some(limited) = self.state.queues.get(queue) else { return Access::Open };
+                let obstacle = queues::obstacle(limited, self.queue_loads.get(queue), now);
+                let Some((_, until)) = obstacle else { return Access::Limited };
                 self.queue_timers.extend(until.map(|until| (until, queue.clone())));
-                false
+                Access::Closed
             });
-            let Some((lane, entry)) = next else { break };
-            self.place(lane, entry);
+            match next {
+                Some((lane, entry)) => self.place(&lane, entry),
+                None if self.keys.check_again() => {}
+                None => break,
+            }
         }
     }
 
     /// Starts a part that has come up, or sets it aside.
-    fn place(&mut self, lane: LaneKey, entry @ (_, part): Entry) {
+    fn place(&mut self, lane: &LaneKey, entry @ (_, part): Entry) {
         let run = &self.state.runs[part.run];
-        let key = self.key(run).map(|(key, _)| key.clone());
-        if let Some(key) = key.clone().filter(|_| self.is_key_full(run)) {
-            return self.parking.park(Gate::Key(key), lane, entry);
+        match self.key_class(run) {
+            Some(class) if self.is_key_full(run) => {
+                return self.keys.park(class, lane.route.priority, entry);
+            }
+            Some(class) => self.keys.leave(class, lane.route.priority, entry),
+            None => {}
         }
         if let Some(split) =
             self.rules.get(run.origin.job_id).and_then(Rules::split).filter(|_| !run.has_begun())
         {
-            return self.split(part.run, split, &lane.route);
+            return self.split(part.run, split);
         }
         match self.meant_for(run, part) {
-            Some((worker, false)) => self.parking.park(Gate::Worker(worker), lane, entry),
+            Some((worker, false)) => {
+                self.lease(worker).kept_shards.insert(part);
+            }
             Some((worker, true)) => self.start_attempt(part, worker),
             None => self.start_attempt(
                 part,
-                self.dispatcher.choose(&lane).expect("a part comes up for a free worker"),
+                self.dispatcher.choose(lane).expect("a part comes up for a free worker"),
             ),
         }
-        key.inspect(|key| self.unpark_key(key));
-    }
-
-    fn split(&mut self, run: RunId, split: Split, route: &Route) {
-        let mut shards: Vec<Standing> = match split {
-            Split::Into(count) => vec![Standing::default(); count as usize],
-            Split::ByWorker => {
-                let workers = self.dispatcher.workers_for(route);
-                workers
-                    .map(|worker| Standing { worker: Some(worker), ..Standing::default() })
-                    .collect()
-            }
-        };
-        shards.sort_unstable_by_key(|shard| shard.worker);
-        self.emit(Change::RunSplit(RunSplit { run, shards }));
-        self.offer_run_by_id(run);
-    }
-
-    /// The worker that a broadcast's shard is for, unless it has gone, and whether it is free.
-    pub(super) fn meant_for(&self, run: &Run, part: Part) -> Option<(WorkerId, bool)> {
-        let worker = run.shards().get(part.shard as usize)?.standing.worker?;
-        let is_coming_back = || self.leases.get(&worker).is_some_and(|lease| lease.is_expected());
-        let is_free = self
-            .dispatcher
-            .is_free(worker, &run.origin.route)
-            .or_else(|| is_coming_back().then_some(false));
-        Some((worker, is_free?))
     }
 
     fn start_attempt(&mut self, part: Part, worker: WorkerId) {

@@ -21,8 +21,16 @@ impl Engine {
     /// Moves a trigger on from `slot`, which has been run or skipped.
     pub(super) fn pass_slot(&mut self, job: JobId, index: usize, slot: Micros) {
         let (rule, trigger) = self.trigger(job, index);
-        let next = rule.periodic_slots(trigger).and_then(|slots| slots.next_after(slot));
         let slots_left = trigger.slots_left.map(|left| left.saturating_sub(1));
+        if slots_left.is_some() && rule.is_periodic() {
+            let mut moved = rule.counting_on_from(
+                Trigger { last: Some(slot), slots_left, ..trigger.clone() },
+                slot + 1,
+            );
+            moved.next = rule.slots(&moved).and_then(|slots| slots.next_after(slot));
+            return self.change_trigger(job, index, moved, Type::Unspecified);
+        }
+        let next = rule.periodic_slots(trigger).and_then(|slots| slots.next_after(slot));
         let is_fixed_delay = rule.fixed_delay().is_some();
         let moved = TriggerMoved { job, index: index as u32, last: Some(slot), next, slots_left };
         self.rearm(job, index, Change::TriggerMoved(moved));
@@ -34,7 +42,11 @@ impl Engine {
     /// Starts the delay of a fixed-delay trigger that has no next slot and no run left.
     pub(super) fn restart_fixed_delay(&mut self, job: JobId, index: usize) {
         let (rule, trigger) = self.trigger(job, index);
-        let Some(delay) = rule.fixed_delay().filter(|_| trigger.next.is_none()) else { return };
+        let Some(delay) =
+            rule.fixed_delay().filter(|_| trigger.next.is_none() && !trigger.is_delayed)
+        else {
+            return;
+        };
         let next =
             rule.before_end(trigger, trigger.after_last(self.now.wall + delay).max(trigger.start));
         if next.is_some() && self.runs_of_trigger(job, &trigger.name).next().is_none() {
@@ -47,9 +59,15 @@ impl Engine {
     /// Follows a result's `next_delay`.
     pub(super) fn delay_trigger(&mut self, job: JobId, index: usize, delay: Micros) {
         let (rule, trigger) = self.trigger(job, index);
-        let next = rule
-            .first_allowed(trigger, trigger.after_last(self.now.wall + delay).max(trigger.start));
-        let delayed = Trigger { next, is_delayed: true, ..trigger.clone() };
+        // The count is of slots, so it cannot end at a time while the result chooses the times.
+        let mut delayed = Trigger {
+            is_delayed: true,
+            slots_left: rule.slots_left(trigger),
+            count_end: None,
+            ..trigger.clone()
+        };
+        delayed.next = rule
+            .first_allowed(&delayed, trigger.after_last(self.now.wall + delay).max(trigger.start));
         self.change_trigger(job, index, delayed, Type::TriggerRescheduled);
         // Its waiting run stands for "as soon as possible", which the result has just overruled.
         if self.rules[job].overlap == overlap::Policy::QueueOne {

@@ -87,12 +87,15 @@ pub(crate) struct Trigger {
     /// When its count runs out, if its slots come by the clock alone.
     #[prost(sfixed64, optional, tag = 6)]
     pub count_end: Option<Micros>,
-    /// What is left of its count, if it is a fixed delay.
+    /// What is left of its count instead, if it is a fixed delay or `is_delayed`.
     #[prost(uint32, optional, tag = 7)]
     pub slots_left: Option<u32>,
     /// `next` is from a result's `next_delay`, and not from the schedule.
     #[prost(bool, tag = 8)]
     pub is_delayed: bool,
+    /// When it was created, if `start` follows from that and was never declared.
+    #[prost(sfixed64, optional, tag = 9)]
+    pub created: Option<Micros>,
 }
 
 impl Trigger {

@@ -22,6 +22,8 @@ const JOB_BYTES: usize = 600;
 const TRIGGER_BYTES: usize = 300;
 const RUN_BYTES: usize = 160;
 const ORIGIN_BYTES: usize = 250;
+/// Labels and keys are held as separate strings in trees.
+const ORIGIN_BYTES_PER_BYTE: usize = 4;
 const REQUEST_BYTES: usize = 100;
 /// A calendar is held as it was declared and as it is used.
 const CALENDAR_BYTES_PER_BYTE: usize = 8;

@@ -3,13 +3,13 @@
 use belfry_proto::limits;
 use prost::Message;
 
-use super::{Inconsistent, ORIGIN_BYTES, RUN_BYTES, State};
+use super::{Inconsistent, ORIGIN_BYTES, ORIGIN_BYTES_PER_BYTE, RUN_BYTES, State};
 use crate::{
     Micros, RunId,
     event::{
         AttemptChanged, AttemptEnded, AttemptRef, AttemptStarted, RunFinished, RunMoved, RunSplit,
     },
-    record::{self, Progress, Run, Running, Shard},
+    record::{self, Origin, Progress, Route, Run, Running, Shard},
 };
 
 const NO_RUN: Inconsistent = Inconsistent("an event names a run that does not exist");
@@ -136,10 +136,17 @@ impl State {
 
 /// The same for as long as the run lives.
 fn run_bytes(run: &Run) -> usize {
-    let origin = &run.origin;
-    let is_own_origin =
-        origin.job_id != 0 || origin.unique_key.is_some() || origin.policy.is_some();
-    let origin = if is_own_origin { ORIGIN_BYTES } else { 0 };
+    let origin = match &*run.origin {
+        Origin {
+            job_id: 0,
+            unique_key: None,
+            policy: None,
+            route: Route { labels: None, .. },
+            ..
+        } => 0,
+        Origin { job_id: 0, .. } => ORIGIN_BYTES + ORIGIN_BYTES_PER_BYTE * run.origin.encoded_len(),
+        _ => ORIGIN_BYTES,
+    };
     RUN_BYTES + origin + run.payload.as_ref().map_or(0, Message::encoded_len)
 }
 

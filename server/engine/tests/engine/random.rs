@@ -175,6 +175,7 @@ fn job(random: &mut Rng, name: &str) -> String {
     let mut trigger = |name| {
         let schedules = [
             "interval: {every: 0.7s}",
+            "interval: {every: 0.7s}, count: 5, endTime: T+20s",
             "interval: {every: 1s}, startTime: T+0s, count: 9",
             "fixedDelay: {delay: 0.5s}",
             "cron: {expression: '*/2 * * * * *'}",
