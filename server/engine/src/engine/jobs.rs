@@ -117,9 +117,9 @@ impl Engine {
                 if trigger.pause.is_paused() { Reason::Paused } else { Reason::Redeclared };
             self.skip_overdue_slots(job, index, reason);
 
-            let (_, trigger) = self.trigger(job, index);
+            let (old, trigger) = self.trigger(job, index);
             if let Some((new, time)) = new.zip(new.and_then(TriggerRule::once))
-                && trigger.last.is_some_and(|last| time < last)
+                && trigger.last.is_some_and(|last| time - new.offset < last - old.offset)
             {
                 let (slots, _) = new.range(trigger, time, time, Reason::Redeclared);
                 self.record_skip(job, index, slots);
@@ -139,9 +139,7 @@ impl Engine {
                 let is_delayed = trigger.is_delayed
                     && trigger.next.is_some()
                     && old.fixed_delay().and(rule.fixed_delay()).is_some();
-                let shift =
-                    if old.schedule == rule.schedule { rule.offset - old.offset } else { 0 };
-                Trigger { is_delayed, ..shifted(trigger, rule, shift) }
+                Trigger { is_delayed, ..shifted(trigger, rule, rule.offset - old.offset) }
             }
             None => {
                 let of_job = self.state.jobs.get(job).and_then(|job| job.pause.clone());
