@@ -8,11 +8,12 @@ mod dispatch;
 mod engine;
 mod event;
 mod ids;
-mod message;
+mod name;
 mod output;
 pub mod record;
 mod refusal;
 mod request;
+mod shared;
 mod state;
 mod time;
 mod validate;
@@ -23,7 +24,7 @@ pub use definition::{CalendarDefinition, Calendars, Definition, QueueDefinition,
 pub use engine::{Engine, Page, Settings, ShownRun};
 pub use event::Event;
 pub use ids::{AttemptId, BlobId, Ids, JobId, RunId, SessionId, WorkerId};
-pub use message::{Name, Shared};
+pub use name::Name;
 pub use output::{Chunk, Closing, Firing, Outbound, Output, Unless};
 pub use refusal::{Invalid, Refusal};
 use request::OwnPayload;
@@ -31,6 +32,7 @@ pub use request::{
     JobQuery, JobRequest, PauseRequest, RequestId, RunQuery, RunTarget, Submission, Trace,
     WorkerInput,
 };
+pub use shared::Shared;
 pub use state::{Inconsistent, Record, Snapshot, State};
 pub use time::{Micros, Now, parse_duration, parse_timestamp};
 pub use validate::page_size;

@@ -1,6 +1,6 @@
-//! Cheaply cloned values that can be fields of a stored message.
+//! A cheaply cloned text that can be a field of a stored message.
 
-use std::{borrow::Borrow, fmt, ops::Deref, sync::Arc};
+use std::{borrow::Borrow, fmt, ops::Deref};
 
 use arcstr::ArcStr;
 use bytes::{Buf, BufMut};
@@ -83,51 +83,5 @@ impl Message for Name {
 
     fn clear(&mut self) {
         *self = Self::default();
-    }
-}
-
-/// A message that many records hold without copying it. Stored like the message itself.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Shared<T>(Arc<T>);
-
-impl<T> Shared<T> {
-    pub(crate) fn new(value: T) -> Self {
-        Self(Arc::new(value))
-    }
-
-    pub(crate) fn is_same(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
-    }
-}
-
-impl<T> Deref for Shared<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.0
-    }
-}
-
-impl<T: Message + Clone> Message for Shared<T> {
-    fn encode_raw(&self, buf: &mut impl BufMut) {
-        self.0.encode_raw(buf);
-    }
-
-    fn merge_field(
-        &mut self,
-        tag: u32,
-        wire_type: WireType,
-        buf: &mut impl Buf,
-        context: DecodeContext,
-    ) -> Result<(), DecodeError> {
-        Arc::make_mut(&mut self.0).merge_field(tag, wire_type, buf, context)
-    }
-
-    fn encoded_len(&self) -> usize {
-        self.0.encoded_len()
-    }
-
-    fn clear(&mut self) {
-        Arc::make_mut(&mut self.0).clear();
     }
 }
