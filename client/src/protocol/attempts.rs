@@ -38,10 +38,10 @@ pub(super) struct Attempts {
     slots: Vec<Option<Running>>,
     free_slots: Vec<usize>,
     /// Firings that wait for a slot. Here and in `parked`, one that was stopped stays until reached.
-    waiting: VecDeque<Firing>,
+    waiting: VecDeque<Box<Firing>>,
     /// Exclusive firings that wait for the lease to be proven. Abandoning them instead would
     /// bring them straight back, and use up their retries in moments.
-    parked: Vec<Firing>,
+    parked: VecDeque<Box<Firing>>,
     unfinished: usize,
     /// Results that are still to be sent on the current stream.
     unsent: VecDeque<AttemptResult>,
@@ -67,21 +67,21 @@ impl Attempts {
         if let Entry::Vacant(entry) = self.held.entry(firing.attempt.clone()) {
             entry.insert(Held::Waiting);
             self.unfinished += 1;
-            self.waiting.push_back(firing);
+            self.waiting.push_back(Box::new(firing));
         }
     }
 
     /// Starts as many waiting attempts as `slots` and the lease allow.
     pub fn start(&mut self, slots: usize, lease_is_sound: bool, actions: &mut VecDeque<Action>) {
-        if lease_is_sound {
-            self.waiting.extend(self.parked.drain(..));
+        if lease_is_sound && !self.parked.is_empty() {
+            self.waiting.append(&mut self.parked);
         }
         while self.slots.len() - self.free_slots.len() < slots
             && let Some(firing) = self.waiting.pop_front()
         {
             let Some(held @ Held::Waiting) = self.held.get_mut(&firing.attempt) else { continue };
             if firing.exclusive && !lease_is_sound {
-                self.parked.push(firing);
+                self.parked.push_back(firing);
                 continue;
             }
             let slot = self.free_slots.pop().unwrap_or_else(|| {

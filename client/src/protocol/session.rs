@@ -37,8 +37,8 @@ pub enum Action {
     Start {
         /// Below the worker's `slots`, and this attempt's until its result is handed in.
         slot: usize,
-        /// What to run.
-        firing: Firing,
+        /// What to run. It is boxed because it is large, and is moved many times.
+        firing: Box<Firing>,
     },
     /// Tell an attempt to stop. This comes once, and again only if it is then lost.
     Stop {

@@ -23,7 +23,7 @@ use crate::{
 pub struct Context(Arc<Attempt>);
 
 struct Attempt {
-    firing: Firing,
+    firing: Box<Firing>,
     lease: Arc<SharedLease>,
     stop_reason: OnceLock<StopReason>,
     stopped: Notify,
@@ -35,7 +35,7 @@ struct Attempt {
 }
 
 impl Context {
-    pub(super) fn new(firing: Firing, lease: Arc<SharedLease>) -> Self {
+    pub(super) fn new(firing: Box<Firing>, lease: Arc<SharedLease>) -> Self {
         Self(Arc::new(Attempt {
             firing,
             lease,

@@ -1,19 +1,23 @@
 //! An ordered map for ids that count up, whose clone shares its contents.
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeSet, VecDeque},
     ops::Index,
     sync::Arc,
 };
+
+use foldhash::HashMap;
 
 const PAGE_IDS: u64 = u64::BITS as u64;
 
 /// Records by id, in pages of neighbours. A clone copies only the list of pages, and a shared
 /// page is copied when it is next written, so a checkpoint gets an exact picture of millions of
-/// records without stopping the engine. It also grows with no rehashing stall.
+/// records without stopping the engine. Growing rehashes only the list of pages.
 #[derive(Clone, Debug)]
 pub(crate) struct Table<T> {
-    pages: BTreeMap<u64, Arc<Page<T>>>,
+    pages: HashMap<u64, Arc<Page<T>>>,
+    /// The keys of `pages`, for listing.
+    order: BTreeSet<u64>,
 }
 
 #[derive(Clone, Debug)]
@@ -38,7 +42,7 @@ fn bit(id: u64) -> u64 {
 
 impl<T> Default for Table<T> {
     fn default() -> Self {
-        Self { pages: BTreeMap::new() }
+        Self { pages: HashMap::default(), order: BTreeSet::new() }
     }
 }
 
@@ -55,7 +59,10 @@ impl<T: Clone> Table<T> {
     }
 
     pub fn insert(&mut self, id: u64, record: T) {
-        let empty = || Arc::new(Page { present: 0, records: VecDeque::new() });
+        let empty = || {
+            self.order.insert(id / PAGE_IDS);
+            Arc::new(Page { present: 0, records: VecDeque::new() })
+        };
         let page = Arc::make_mut(self.pages.entry(id / PAGE_IDS).or_insert_with(empty));
         match page.position(id) {
             Ok(index) => page.records[index] = record,
@@ -74,6 +81,7 @@ impl<T: Clone> Table<T> {
         let record = page.records.remove(index);
         if page.records.is_empty() {
             self.pages.remove(&(id / PAGE_IDS));
+            self.order.remove(&(id / PAGE_IDS));
         } else if page.records.len() <= page.records.capacity() / 8 {
             // One long wait among finished neighbours must not keep a whole page's memory.
             page.records.shrink_to_fit();
@@ -87,8 +95,8 @@ impl<T: Clone> Table<T> {
 
     /// The records with ids below `end`, in order.
     pub fn before(&self, end: u64) -> impl DoubleEndedIterator<Item = (u64, &T)> {
-        self.pages.range(..=end / PAGE_IDS).flat_map(move |(number, page)| {
-            let first = number * PAGE_IDS;
+        self.order.range(..=end / PAGE_IDS).flat_map(move |number| {
+            let (page, first) = (&self.pages[number], number * PAGE_IDS);
             (first..end.min(first + PAGE_IDS))
                 .filter_map(|id| Some((id, &page.records[page.position(id).ok()?])))
         })
@@ -106,6 +114,8 @@ impl<T: Clone> Index<u64> for Table<T> {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
     use super::*;
 
     #[test]
