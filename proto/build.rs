@@ -19,6 +19,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         // Equal definitions must encode to equal bytes.
         .btree_map(".")
         .bytes(".belfry.v1.Payload.binary")
+        // Few firings have one, and each firing is moved several times.
+        .boxed(".belfry.v1.Firing.parent")
         .compile_fds(compiler.file_descriptor_set())?;
     Ok(())
 }

@@ -21,7 +21,7 @@ const FULL_BYTES: usize = 1 << 20;
 enum Held {
     Waiting,
     Running { slot: usize },
-    Ended(AttemptResult),
+    Ended(Box<AttemptResult>),
 }
 
 #[derive(Debug)]
@@ -98,12 +98,12 @@ impl Attempts {
     pub fn stop(&mut self, id: &str, reason: StopReason, actions: &mut VecDeque<Action>) {
         match self.held.get(id) {
             Some(&Held::Running { slot }) => self.stop_slot(slot, reason, actions),
-            Some(Held::Waiting) => self.end(AttemptResult {
+            Some(Held::Waiting) => self.end(Box::new(AttemptResult {
                 attempt: id.to_owned(),
                 outcome: reason.outcome().into(),
                 error: format!("not started: {reason}"),
                 ..Default::default()
-            }),
+            })),
             Some(Held::Ended(_)) | None => {}
         }
     }
@@ -139,7 +139,7 @@ impl Attempts {
     }
 
     /// Frees the attempt's slot, and keeps its result until the ack.
-    pub fn end(&mut self, result: AttemptResult) {
+    pub fn end(&mut self, result: Box<AttemptResult>) {
         let Some(held) = self.held.get_mut(&result.attempt) else { return };
         match *held {
             Held::Ended(_) => return,
@@ -149,9 +149,9 @@ impl Attempts {
                 self.free_slots.push(slot);
             }
         }
-        *held = Held::Ended(result.clone());
         self.unfinished -= 1;
-        self.unsent.push_back(result);
+        self.unsent.push_back((*result).clone());
+        *held = Held::Ended(result);
     }
 
     pub fn acknowledge(&mut self, id: String) {
@@ -166,7 +166,7 @@ impl Attempts {
     pub fn resend_all(&mut self) {
         self.unsent.clear();
         self.unsent.extend(self.held.values().filter_map(|held| match held {
-            Held::Ended(result) => Some(result.clone()),
+            Held::Ended(result) => Some((**result).clone()),
             Held::Waiting | Held::Running { .. } => None,
         }));
     }

@@ -172,8 +172,8 @@ impl Session {
     }
 
     /// A started attempt has really ended.
-    pub fn handle_result(&mut self, now: Duration, result: AttemptResult) {
-        self.attempts.end(result);
+    pub fn handle_result(&mut self, now: Duration, result: impl Into<Box<AttemptResult>>) {
+        self.attempts.end(result.into());
         self.advance(now);
     }
 

@@ -96,7 +96,7 @@ impl Context {
 
     /// The run whose end made this one, if it is a child.
     pub fn parent(&self) -> Option<&Parent> {
-        self.firing().parent.as_ref()
+        self.firing().parent.as_deref()
     }
 
     /// The worker id under which the attempt was given out.

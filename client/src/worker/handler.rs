@@ -24,7 +24,7 @@ use crate::{
 pub(super) type Handlers = foldhash::HashMap<String, Handler>;
 
 /// A slot, and the result of the attempt that had it.
-pub(super) type Ended = (usize, AttemptResult);
+pub(super) type Ended = (usize, Box<AttemptResult>);
 
 /// What becomes of a handler that has been told to stop and has not returned.
 #[derive(Clone, Copy)]

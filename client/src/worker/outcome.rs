@@ -20,12 +20,12 @@ const MAX_DELAY: Duration = Duration::from_secs(315_576_000_000);
 /// that says so.
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
-pub struct Outcome(AttemptResult);
+pub struct Outcome(Box<AttemptResult>);
 
 impl Outcome {
     /// The work is done.
     pub fn success() -> Self {
-        Self(AttemptResult { outcome: Kind::Succeeded.into(), ..Default::default() })
+        Self(Box::new(AttemptResult { outcome: Kind::Succeeded.into(), ..Default::default() }))
     }
 
     /// The work went wrong. The first 4 KiB of the error are kept.
@@ -163,7 +163,11 @@ impl Outcome {
     }
 
     /// The result to send for `attempt`, given whether it had been told to stop.
-    pub(super) fn into_result(self, attempt: String, stop: Option<StopReason>) -> AttemptResult {
+    pub(super) fn into_result(
+        mut self,
+        attempt: String,
+        stop: Option<StopReason>,
+    ) -> Box<AttemptResult> {
         let kind = self.0.outcome();
         let no_retry = self.0.no_retry && kind == Kind::Failed;
         // Abandoning would run it again at once, against what the handler has asked for.
@@ -174,7 +178,7 @@ impl Outcome {
             _ => self.is_success(),
         };
         match stop.map(StopReason::outcome).filter(|&stopped| !stands(stopped)) {
-            Some(stopped) => AttemptResult {
+            Some(stopped) => Box::new(AttemptResult {
                 attempt,
                 outcome: stopped.into(),
                 output: self.0.output,
@@ -182,8 +186,11 @@ impl Outcome {
                 data: self.0.data.filter(|_| self.0.keep_data),
                 keep_data: self.0.keep_data,
                 ..Default::default()
-            },
-            None => AttemptResult { attempt, no_retry, ..self.0 },
+            }),
+            None => {
+                (self.0.attempt, self.0.no_retry) = (attempt, no_retry);
+                self.0
+            }
         }
     }
 }

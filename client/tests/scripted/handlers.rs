@@ -24,7 +24,7 @@ async fn a_running_handler_is_heard_at_once_and_knows_its_shard_and_parent() {
     let _running = Running::start(server.worker().label("region", "eu").handle("h", chatty));
     let (hello, mut call) = server.welcome("w1").await;
     assert_eq!(hello.labels, [("region".into(), "eu".into())].into());
-    let parent = Some(Parent { job: "first".into(), ..Default::default() });
+    let parent = Some(Box::new(Parent { job: "first".into(), ..Default::default() }));
     call.fire(Firing { shard: Some(Shard { index: 1, count: 3 }), parent, ..firing("h") });
     let request: WorkRequest = call.next().await.unwrap();
     assert_eq!(request.updates[0].lines[0].text, "1 of 3 after first");

@@ -122,7 +122,7 @@ impl Firing {
                 let (run, job, error) = (ids.run(*run), job.into(), error.clone());
                 (
                     of_job().or_else(|| own.clone()),
-                    Some(api::Parent { run, job, output: own, error }),
+                    Some(Box::new(api::Parent { run, job, output: own, error })),
                 )
             }
         };

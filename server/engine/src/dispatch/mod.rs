@@ -13,8 +13,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use foldhash::HashMap;
 pub(crate) use parking::{Class, Parking};
-use pool::Pool;
 pub(crate) use pool::Skills;
+use pool::{Pool, Served};
 use workers::Member;
 
 use crate::{Micros, Name, WorkerId, ids::Part, record::Route};
@@ -111,13 +111,13 @@ impl Dispatcher {
         }
     }
 
-    /// Takes the next part that is due and for which some worker is free. A queue that `access`
-    /// turns down is not asked about again until [`Dispatcher::reopen`].
+    /// Takes the next part that is due and for which some worker is free, with its lane's flow.
+    /// A queue that `access` turns down is not asked about again until [`Dispatcher::reopen`].
     pub fn next(
         &mut self,
         now: Micros,
         mut access: impl FnMut(&Name) -> Access,
-    ) -> Option<(LaneKey, Entry)> {
+    ) -> Option<(u64, Entry)> {
         while let Some((_, key)) = self.timers.first().filter(|(due, _)| *due <= now).cloned() {
             self.plan(&key, now);
         }
@@ -140,12 +140,12 @@ impl Dispatcher {
                 None => (None, false),
             });
             pool.join_if_busy(id, &mut self.busy_pools);
-            let Some((key, entry, is_still_due)) = taken else { continue };
-            if !is_still_due {
+            let Some(Served { flow, entry, no_longer_due }) = taken else { continue };
+            if let Some(key) = no_longer_due {
                 self.plan(&key, now);
             }
             if let Some(entry) = entry {
-                return Some((key, entry));
+                return Some((flow, entry));
             }
         }
     }

@@ -51,6 +51,14 @@ struct QueueLanes {
     is_closed: bool,
 }
 
+/// What a lane gave on its turn.
+pub(super) struct Served {
+    pub flow: u64,
+    pub entry: Option<Entry>,
+    /// The lane, if it is no longer on offer.
+    pub no_longer_due: Option<LaneKey>,
+}
+
 impl Pool {
     pub fn new(skills: Arc<Skills>) -> Self {
         let (workers, free, rotation, queues, on_offer) = Default::default();
@@ -106,20 +114,23 @@ impl Pool {
         &mut self,
         queue: Name,
         take: impl FnOnce(&LaneKey) -> (Option<Entry>, bool),
-    ) -> Option<(LaneKey, Option<Entry>, bool)> {
+    ) -> Option<Served> {
         let by_priority = &mut self.queues.get_mut(&queue)?.by_priority;
         let served = by_priority.first_entry().and_then(|mut highest| {
             let key = highest.get_mut().pop_front()?;
             let (entry, is_still_due) = take(&key);
-            if is_still_due {
-                highest.get_mut().push_back(key.clone());
+            let flow = key.flow;
+            let no_longer_due = if is_still_due {
+                highest.get_mut().push_back(key);
+                None
             } else {
                 self.on_offer.remove(&key);
-            }
+                Some(key)
+            };
             if highest.get().is_empty() {
                 highest.remove();
             }
-            Some((key, entry, is_still_due))
+            Some(Served { flow, entry, no_longer_due })
         });
         if by_priority.is_empty() {
             self.queues.remove(&queue);

@@ -107,14 +107,14 @@ impl Dispatcher {
     }
 
     /// The free worker that a lane's routing picks.
-    pub fn choose(&self, lane: &LaneKey) -> Option<WorkerId> {
-        let pools = self.pools_for(&lane.route);
+    pub fn choose(&self, route: &Route, flow: u64) -> Option<WorkerId> {
+        let pools = self.pools_for(route);
         let free = || pools.clone().flat_map(|pool| &pool.free).map(|rank| rank.worker);
-        match lane.route.routing() {
+        match route.routing() {
             Strategy::FirstAvailable => free().min(),
             // By name, so that a worker that is restarted gets its jobs back.
             Strategy::Sticky => free().max_by_key(|worker| {
-                (xxh3_64_with_seed(self.members[worker].name.as_bytes(), lane.flow), *worker)
+                (xxh3_64_with_seed(self.members[worker].name.as_bytes(), flow), *worker)
             }),
             Strategy::LeastBusy | Strategy::Unspecified => {
                 pools.clone().filter_map(|pool| pool.free.first()).min().map(|rank| rank.worker)

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Engine;
+use super::{Engine, turns::count_running_run};
 use crate::{
     Firing, Shared, Unless, WorkerId,
     api::{self, event::Type, stop_reason::Kind as StopReason},
@@ -20,56 +20,42 @@ pub(super) fn origin_at_start<'a>(run: &'a Run, running: &'a Running) -> &'a Sha
 }
 
 impl Engine {
-    /// A run of which a worker holds a part, and that attempt.
-    pub(super) fn attempt(&self, part: Part) -> (&Run, &Running) {
-        let run = &self.state.runs[part.run];
-        (
-            run,
-            run.shards()[part.shard as usize]
-                .running
-                .as_ref()
-                .expect("a part that a worker holds is running"),
-        )
-    }
-
     /// Counts an attempt against its worker, its queue and its key, and starts its timeout.
     pub(super) fn track_attempt(&mut self, part: Part) {
-        let (run, running @ Running { attempt, terms, stop, .. }) = self.attempt(part);
+        let (run, running @ Running { attempt, terms, stop, .. }) = self.state.attempt(part);
         let deadline = terms.timeout.filter(|_| stop.is_none()).map(|timeout| {
             // Only after a restart has any time passed, and only the wall clock can say how much.
             self.now.steady + timeout - (self.now.wall - attempt.started).clamp(0, timeout)
         });
-        let (worker, key) = (attempt.worker, terms.key.clone());
-        let queue = origin_at_start(run, running).route.queue.clone();
-        self.lease(worker).held.insert(part, deadline);
         self.timeouts.extend(deadline.map(|deadline| (deadline, part)));
-        self.change_queue_load(&queue, |load| load.running += 1);
-        if let Some(key) = key {
-            self.keys.take(key);
+        let queue = &origin_at_start(run, running).route.queue;
+        self.queue_loads.change(queue, |load| load.running += 1);
+        if let Some(key) = &terms.key {
+            self.keys.take(key.clone());
         }
+        self.lease(attempt.worker).held.insert(part, deadline);
     }
 
     /// Frees all that an attempt takes up, just before the event that ends it.
     pub(super) fn untrack_attempt(&mut self, part: Part) {
-        let (run, running) = self.attempt(part);
-        let (worker, key) = (running.attempt.worker, running.terms.key.clone());
-        let (origin, is_last) = (origin_at_start(run, running).clone(), run.running_count() == 1);
-        if let Some(Some(deadline)) = self.lease(worker).held.remove(&part) {
-            self.timeouts.remove(&(deadline, part));
+        let (run, running) = self.state.attempt(part);
+        let origin = origin_at_start(run, running);
+        if run.running_count() == 1 {
+            count_running_run(&mut self.turns, &origin.job, -1);
         }
-        if is_last {
-            self.count_running_run(&origin.job, -1);
-        }
-        self.change_queue_load(&origin.route.queue, |load| load.running -= 1);
+        self.queue_loads.change(&origin.route.queue, |load| load.running -= 1);
         self.dispatcher.reopen(&origin.route.queue);
-        if let Some(key) = key {
-            self.keys.release(key);
+        if let Some(key) = &running.terms.key {
+            self.keys.release(key.clone());
+        }
+        if let Some(Some(deadline)) = self.lease(running.attempt.worker).held.remove(&part) {
+            self.timeouts.remove(&(deadline, part));
         }
     }
 
     /// Sends an attempt to its worker, if that is connected.
     pub(super) fn send_firing(&mut self, part: Part) {
-        let (run, running) = self.attempt(part);
+        let (run, running) = self.state.attempt(part);
         let Some(session) = self.leases[&running.attempt.worker].session() else { return };
         let firing = Firing {
             attempt: running.attempt.id(part.run),
@@ -88,7 +74,7 @@ impl Engine {
 
     /// Tells the attempt's worker to stop, if the attempt is to stop and the worker is connected.
     pub(super) fn send_stop(&mut self, part: Part) {
-        let (_, Running { attempt, stop, .. }) = self.attempt(part);
+        let (_, Running { attempt, stop, .. }) = self.state.attempt(part);
         if let Some((stop, session)) = stop.zip(self.leases[&attempt.worker].session()) {
             let part = api::Cancel {
                 attempt: self.ids().attempt(attempt.id(part.run)),
@@ -104,7 +90,7 @@ impl Engine {
         {
             self.timeouts.pop_first();
             // A worker that is away may have finished in time. It is judged when it is back.
-            if self.leases[&self.attempt(part).1.attempt.worker].link.is_some() {
+            if self.leases[&self.state.attempt(part).1.attempt.worker].link.is_some() {
                 self.stop_attempt(part, StopReason::Timeout);
             }
         }
@@ -125,7 +111,7 @@ impl Engine {
 
     /// Asks for an attempt to stop. It keeps its turn until its worker confirms or is lost.
     pub(super) fn stop_attempt(&mut self, part: Part, reason: StopReason) {
-        if self.attempt(part).1.stop.is_none() {
+        if self.state.attempt(part).1.stop.is_none() {
             let stop = Some(Stop { reason: reason.into(), requested: self.now.wall });
             self.change_attempt(part, Type::AttemptStopping, |changed| changed.stop = stop);
             self.send_stop(part);
@@ -133,7 +119,7 @@ impl Engine {
     }
 
     pub(super) fn set_held(&mut self, part: Part, held: bool) {
-        if self.attempt(part).1.held != held {
+        if self.state.attempt(part).1.held != held {
             let shown = if held { Type::AttemptHeld } else { Type::AttemptResumed };
             self.change_attempt(part, shown, |changed| changed.held = held);
         }
@@ -145,7 +131,7 @@ impl Engine {
         shown: Type,
         change: impl FnOnce(&mut AttemptChanged),
     ) {
-        let (run, running) = self.attempt(part);
+        let (run, running) = self.state.attempt(part);
         let of = AttemptRef {
             run: part.run,
             origin: run.origin.clone(),

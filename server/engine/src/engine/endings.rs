@@ -44,12 +44,12 @@ impl Verdict {
 impl Engine {
     /// If the attempt was told to stop for its timeout, says that it timed out.
     pub(super) fn timeout_error(&self, part: Part) -> Option<String> {
-        let stop = self.attempt(part).1.stop?;
+        let stop = self.state.attempt(part).1.stop?;
         (stop.reason() == StopReason::Timeout).then(|| self.timed_out(part))
     }
 
     pub(super) fn timed_out(&self, part: Part) -> String {
-        let timeout = self.attempt(part).1.terms.timeout;
+        let timeout = self.state.attempt(part).1.terms.timeout;
         timeout.map_or("timed out".into(), |timeout| {
             format!("timed out after {:?}", to_duration(timeout))
         })
@@ -65,7 +65,7 @@ impl Engine {
     ) -> Verdict {
         match self.timeout_error(part) {
             Some(error) => Verdict::new(outcome, Sequel::Retry, view::with_detail(&error, &cause)),
-            None if self.attempt(part).1.terms.on_lost() == on_lost::Policy::Fail => {
+            None if self.state.attempt(part).1.terms.on_lost() == on_lost::Policy::Fail => {
                 Verdict::new(outcome, Sequel::Retry, format!("{cause}, and on_lost is FAIL"))
             }
             None => Verdict::new(outcome, Sequel::Requeue { counted }, cause),
@@ -75,8 +75,8 @@ impl Engine {
     pub(super) fn end_attempt(&mut self, part: Part, verdict: Verdict) {
         let Verdict { outcome, sequel, error, output, data } = verdict;
         let (standing, run_error) = self.standing_after(part, sequel, &error);
-        let (run, running) = self.attempt(part);
-        let (origin, is_split) = (run.origin.clone(), run.split_into().is_some());
+        let (run, running) = self.state.attempt(part);
+        let is_split = run.split_into().is_some();
         let attempt = Attempt {
             ended: Some(self.now.wall),
             outcome: outcome.into(),
@@ -105,6 +105,7 @@ impl Engine {
             State::Failed | State::Cancelled if !is_split => run_error,
             _ => String::new(),
         };
+        let origin = self.state.runs[part.run].origin.clone();
         let of = AttemptRef { run: part.run, origin: origin.clone(), attempt };
         self.emit(Change::AttemptEnded(Box::new(AttemptEnded {
             of,
@@ -123,7 +124,7 @@ impl Engine {
 
     /// Where the shard stands once its attempt has ended and, if that is its end, with what error.
     fn standing_after(&self, part: Part, sequel: Sequel, error: &str) -> (Standing, String) {
-        let (run, running) = self.attempt(part);
+        let (run, running) = self.state.attempt(part);
         let old = run.shards()[part.shard as usize].standing;
         let mut standing =
             Standing { attempts: old.attempts + 1, not_before: None, snoozed: false, ..old };

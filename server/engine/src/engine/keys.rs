@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
-use super::{Engine, queues};
+use super::Engine;
 use crate::{
     Name,
     dispatch::{Class, Entry, Parking},
@@ -81,11 +81,7 @@ impl Engine {
             while let Some(part) = self.keys.parking.call(&key, load) {
                 self.offer_part(part);
                 let route = &self.state.runs[part.run].origin.route;
-                let limited = self.state.queues.get(&route.queue);
-                let load = self.queue_loads.get(&route.queue);
-                let is_open = limited
-                    .and_then(|limited| queues::obstacle(limited, load, self.now.wall))
-                    .is_none();
+                let is_open = self.queue_obstacle(&route.queue).is_none();
                 if is_open && self.dispatcher.has_free_worker(route) {
                     self.keys.to_check.insert(key);
                     break;

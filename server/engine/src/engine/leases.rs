@@ -151,7 +151,7 @@ impl Engine {
         );
         let held: Vec<Part> = self.leases[&worker].held.keys().copied().collect();
         for part in held {
-            let (run, running) = self.attempt(part);
+            let (run, running) = self.state.attempt(part);
             // An attempt that does not stop itself may overlap one that needs it to have stopped.
             let must_hold = running.terms.on_lost() == on_lost::Policy::Hold
                 || (!running.terms.exclusive && self.needs_exclusion(run));

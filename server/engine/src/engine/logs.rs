@@ -22,7 +22,7 @@ impl Engine {
         let Claim::Holds(part) = self.claim(worker, &update.attempt) else { return };
         self.append_to_log(part, update.lines);
         if update.progress.is_some()
-            && update.progress.as_ref() != self.attempt(part).1.attempt.progress.as_deref()
+            && update.progress.as_ref() != self.state.attempt(part).1.attempt.progress.as_deref()
         {
             let progress = update.progress.map(Shared::new);
             self.change_attempt(part, Type::AttemptProgressed, |changed| {
@@ -32,7 +32,7 @@ impl Engine {
     }
 
     fn append_to_log(&mut self, part: Part, new_lines: Vec<api::NewLogLine>) {
-        let (run, running) = self.attempt(part);
+        let (run, running) = self.state.attempt(part);
         let mut log =
             run.blobs().log.unwrap_or(Log { blob: self.state.counters.blob + 1, ..Log::default() });
         if log.is_full || new_lines.is_empty() {

@@ -36,7 +36,7 @@ use jiff::tz::TimeZoneDatabase;
 use keys::Keys;
 use leases::Lease;
 pub use queries::{Page, ShownRun};
-use queues::QueueLoad;
+use queues::QueueLoads;
 use turns::Turn;
 
 use crate::{
@@ -106,7 +106,7 @@ pub struct Engine {
     keys: Keys,
     /// Broadcasts that came up before the workers were back from a restart.
     early_broadcasts: BTreeSet<RunId>,
-    queue_loads: BTreeMap<Name, QueueLoad>,
+    queue_loads: QueueLoads,
     /// When queues that are at their rate limit have room again.
     queue_timers: BTreeSet<(Micros, Name)>,
     leases: BTreeMap<WorkerId, Lease>,
@@ -147,7 +147,7 @@ impl Engine {
             dispatcher: Dispatcher::default(),
             keys: Keys::default(),
             early_broadcasts: BTreeSet::new(),
-            queue_loads: BTreeMap::new(),
+            queue_loads: QueueLoads::default(),
             queue_timers: BTreeSet::new(),
             leases: BTreeMap::new(),
             sessions: HashMap::default(),
@@ -172,7 +172,7 @@ impl Engine {
         for (id, run) in runs.iter() {
             self.index_run(id, run);
             if run.running_count() > 0 {
-                self.count_running_run(&run.origin.job, 1);
+                turns::count_running_run(&mut self.turns, &run.origin.job, 1);
             }
             for running in run.running() {
                 self.track_attempt(running.attempt.part(id));

@@ -67,8 +67,8 @@ impl Engine {
         {
             let origin = Shared::new(Origin { route, ..(*run.origin).clone() });
             let (from, scheduled) = (run.origin.route.queue.clone(), run.scheduled);
-            self.change_queue_load(&from, |load| load.unfinished -= 1);
-            self.change_queue_load(&origin.route.queue, |load| load.unfinished += 1);
+            self.queue_loads.change(&from, |load| load.unfinished -= 1);
+            self.queue_loads.change(&origin.route.queue, |load| load.unfinished += 1);
             self.emit(Change::RunMoved(RunMoved { run: id, origin, scheduled }));
         }
     }

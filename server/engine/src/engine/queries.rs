@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use belfry_proto::limits;
 use prost::Message;
 
-use super::{Engine, offers::waiting_shards, queues};
+use super::{Engine, offers::waiting_shards};
 use crate::{
     Invalid, JobId, JobQuery, Micros, Name, Refusal, RunId, RunQuery, WorkerId,
     api::{self, run::State, wait_reason::Kind as WaitReason},
@@ -206,16 +206,14 @@ impl Engine {
 
     fn wait_reason(&self, run: &Run, part: Part, due: Micros) -> WaitReason {
         let (route, now) = (&run.origin.route, self.now.wall);
-        let limited = self.state.queues.get(&route.queue);
-        let of_queue = limited
-            .and_then(|limited| queues::obstacle(limited, self.queue_loads.get(&route.queue), now));
+        let of_queue = self.queue_obstacle(&route.queue);
         match run.shards().get(part.shard as usize).map(|shard| shard.standing) {
             Some(standing) if due > now && standing.snoozed => WaitReason::Snoozed,
             Some(standing) if due > now && standing.not_before.is_some() => WaitReason::Backoff,
             _ if due > now => WaitReason::NotDue,
             _ if self.is_blocked(part.run, run) => WaitReason::Overlap,
             _ if self.namespace_pause().is_some() => WaitReason::NamespacePaused,
-            _ if let Some((reason, _)) = of_queue => reason,
+            _ if let Some(reason) = of_queue => reason,
             _ if self.is_key_full(run) => WaitReason::ConcurrencyKey,
             _ if self.dispatcher.has_worker(route) => WaitReason::NoFreeSlot,
             _ => WaitReason::NoWorker,

@@ -1,6 +1,9 @@
 //! Queues' limits and pauses.
 
-use std::{collections::BTreeSet, ops::Bound};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Bound,
+};
 
 use belfry_proto::limits;
 use prost::Message;
@@ -23,18 +26,38 @@ pub(super) struct QueueLoad {
     pub running: u64,
 }
 
+/// The queues that have runs.
+#[derive(Debug, Default)]
+pub(super) struct QueueLoads(BTreeMap<Name, QueueLoad>);
+
+impl QueueLoads {
+    pub fn of(&self, queue: &Name) -> QueueLoad {
+        self.0.get(queue).copied().unwrap_or_default()
+    }
+
+    pub fn change(&mut self, queue: &Name, change: impl FnOnce(&mut QueueLoad)) {
+        let load = match self.0.get_mut(queue) {
+            Some(load) => load,
+            None => self.0.entry(queue.clone()).or_default(),
+        };
+        change(load);
+        if *load == QueueLoad::default() {
+            self.0.remove(queue);
+        }
+    }
+}
+
 /// Why nothing may start on a queue, and when that will pass by itself, if it will.
 pub(super) fn obstacle(
     limited: &LimitedQueue,
-    load: Option<&QueueLoad>,
+    load: QueueLoad,
     now: Micros,
 ) -> Option<(WaitReason, Option<Micros>)> {
     let LimitedQueue { queue, starts } = limited;
-    let running = load.map_or(0, |load| load.running);
     if queue.pause.is_some() {
         return Some((WaitReason::QueuePaused, None));
     }
-    if queue.concurrency.is_some_and(|most| running >= most.into()) {
+    if queue.concurrency.is_some_and(|most| load.running >= most.into()) {
         return Some((WaitReason::QueueConcurrency, None));
     }
     let rate = queue.rate.filter(|rate| starts.len() >= rate.starts as usize)?;
@@ -88,15 +111,10 @@ impl Engine {
         Ok(true)
     }
 
-    pub(super) fn change_queue_load(&mut self, queue: &Name, change: impl FnOnce(&mut QueueLoad)) {
-        let load = match self.queue_loads.get_mut(queue) {
-            Some(load) => load,
-            None => self.queue_loads.entry(queue.clone()).or_default(),
-        };
-        change(load);
-        if *load == QueueLoad::default() {
-            self.queue_loads.remove(queue);
-        }
+    /// Why nothing may start on a queue just now.
+    pub(super) fn queue_obstacle(&self, queue: &Name) -> Option<WaitReason> {
+        let limited = self.state.queues.get(queue)?;
+        obstacle(limited, self.queue_loads.of(queue), self.now.wall).map(|(reason, _)| reason)
     }
 
     pub(super) fn reopen_queues_due_by(&mut self, time: Micros) {
@@ -111,13 +129,14 @@ impl Engine {
         let range = (Bound::Excluded(after), Bound::Unbounded);
         let limited =
             self.state.queues.range::<str, _>(range).map(|(name, _)| name).take(limit + 1);
-        let loaded = self.queue_loads.range::<str, _>(range).map(|(name, _)| name).take(limit + 1);
+        let loaded =
+            self.queue_loads.0.range::<str, _>(range).map(|(name, _)| name).take(limit + 1);
         let names: BTreeSet<&Name> = limited.chain(loaded).collect();
         Page::fill(
             names.into_iter().map(|name| (name.clone(), self.queue(name))),
             limit,
             |name, queue| {
-                let load = self.queue_loads.get(name).copied().unwrap_or_default();
+                let load = self.queue_loads.of(name);
                 let rate = queue.rate.map(|rate| api::RateLimit {
                     starts: rate.starts,
                     per: Some(api_duration(rate.per)),

@@ -163,7 +163,7 @@ impl Engine {
             self.turns.entry(job.clone()).or_default().runs.insert(id);
         }
         self.unique_keys.extend(unique_key.clone().map(|key| (key, id)));
-        self.change_queue_load(&route.queue, |load| load.unfinished += 1);
+        self.queue_loads.change(&route.queue, |load| load.unfinished += 1);
     }
 
     /// Stores a payload if it is large. The event that holds the result must come next.
@@ -205,7 +205,7 @@ impl Engine {
     /// Ends a run that neither the dispatcher nor a worker has any longer.
     pub(super) fn finish_run(&mut self, id: RunId, ending: Ending) {
         let run = &self.state.runs[id];
-        let (origin, job) = (run.origin.clone(), self.state.jobs.get(run.origin.job_id));
+        let (origin, job) = (&run.origin, self.state.jobs.get(run.origin.job_id));
         let finished = FinishedRun {
             id,
             origin: origin.clone(),
@@ -223,15 +223,14 @@ impl Engine {
         };
         let has_consequences = self.rules.get(origin.job_id).is_some_and(|job| job.rare.is_some());
         let for_consequences = has_consequences.then(|| finished.clone());
-        self.emit(Change::RunFinished(RunFinished { run: finished, data: ending.data }));
-
-        self.change_queue_load(&origin.route.queue, |load| load.unfinished -= 1);
+        self.queue_loads.change(&origin.route.queue, |load| load.unfinished -= 1);
         if let Some(key) = &origin.unique_key {
             self.unique_keys.remove(key);
         }
-        if origin.job.is_empty() {
-            return;
-        }
+        let of_job = (!origin.job.is_empty()).then(|| origin.clone());
+        self.emit(Change::RunFinished(RunFinished { run: finished, data: ending.data }));
+
+        let Some(origin) = of_job else { return };
         self.leave_turn(id, &origin.job);
         if !self.postponed.is_empty()
             && let Some(&job) = self.job_ids.get(&origin.job)

@@ -1,11 +1,11 @@
 //! Giving runs to workers.
 
-use super::{Engine, MAX_PER_TICK, queues};
+use super::{Engine, MAX_PER_TICK, queues, turns::count_running_run};
 use crate::{
     WorkerId,
     api::on_lost,
     definition::Rules,
-    dispatch::{Access, Entry, LaneKey},
+    dispatch::{Access, Entry},
     event::{AttemptRef, AttemptStarted, Change},
     ids::Part,
     record::{Attempt, Run, Terms},
@@ -24,13 +24,13 @@ impl Engine {
             let now = self.now.wall;
             let next = self.dispatcher.next(now, |queue| {
                 let Some(limited) = self.state.queues.get(queue) else { return Access::Open };
-                let obstacle = queues::obstacle(limited, self.queue_loads.get(queue), now);
+                let obstacle = queues::obstacle(limited, self.queue_loads.of(queue), now);
                 let Some((_, until)) = obstacle else { return Access::Limited };
                 self.queue_timers.extend(until.map(|until| (until, queue.clone())));
                 Access::Closed
             });
             match next {
-                Some((lane, entry)) => self.place(&lane, entry),
+                Some((flow, entry)) => self.place(flow, entry),
                 None if self.keys.check_again() => {}
                 None => break,
             }
@@ -38,13 +38,14 @@ impl Engine {
     }
 
     /// Starts a part that has come up, or sets it aside.
-    fn place(&mut self, lane: &LaneKey, entry @ (_, part): Entry) {
+    fn place(&mut self, flow: u64, entry @ (_, part): Entry) {
         let run = &self.state.runs[part.run];
+        let route = &run.origin.route;
         match self.key_class(run) {
             Some(class) if self.is_key_full(run) => {
-                return self.keys.park(class, lane.route.priority, entry);
+                return self.keys.park(class, route.priority, entry);
             }
-            Some(class) => self.keys.leave(class, lane.route.priority, entry),
+            Some(class) => self.keys.leave(class, route.priority, entry),
             None => {}
         }
         if let Some(split) =
@@ -59,7 +60,7 @@ impl Engine {
             Some((worker, true)) => self.start_attempt(part, worker),
             None => self.start_attempt(
                 part,
-                self.dispatcher.choose(lane).expect("a part comes up for a free worker"),
+                self.dispatcher.choose(route, flow).expect("a part comes up for a free worker"),
             ),
         }
     }
@@ -90,7 +91,7 @@ impl Engine {
 
         let (origin, was_idle) = (run.origin.clone(), run.running_count() == 0);
         if was_idle {
-            self.count_running_run(&origin.job, 1);
+            count_running_run(&mut self.turns, &origin.job, 1);
         }
         self.resume_postponed(origin.job_id, origin.job_id);
         self.emit(Change::AttemptStarted(AttemptStarted {

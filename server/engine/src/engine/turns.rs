@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use foldhash::HashMap;
+
 use super::Engine;
 use crate::{
     JobId, Name, RunId,
@@ -21,13 +23,13 @@ pub(super) struct Turn {
     holder: Option<RunId>,
 }
 
-impl Engine {
-    pub(super) fn count_running_run(&mut self, job: &Name, change: isize) {
-        if let Some(turn) = self.turns.get_mut(job) {
-            turn.running = turn.running.saturating_add_signed(change);
-        }
+pub(super) fn count_running_run(turns: &mut HashMap<Name, Turn>, job: &Name, change: isize) {
+    if let Some(turn) = turns.get_mut(job) {
+        turn.running = turn.running.saturating_add_signed(change);
     }
+}
 
+impl Engine {
     /// Takes a finished run out of its job's turn, and lets the next one start if it may.
     pub(super) fn leave_turn(&mut self, id: RunId, job: &Name) {
         let Some(turn) = self.turns.get_mut(job) else { return };

@@ -9,6 +9,7 @@ use crate::{
     event::{
         AttemptChanged, AttemptEnded, AttemptRef, AttemptStarted, RunFinished, RunMoved, RunSplit,
     },
+    ids::Part,
     record::{self, Origin, Progress, Route, Run, Running, Shard},
 };
 
@@ -17,6 +18,13 @@ const NO_SHARD: Inconsistent = Inconsistent("an event names a shard that does no
 const NO_ATTEMPT: Inconsistent = Inconsistent("an event names an attempt that is not running");
 
 impl State {
+    /// A run of which a worker holds a part, and that attempt.
+    pub(crate) fn attempt(&self, part: Part) -> (&Run, &Running) {
+        let run = &self.runs[part.run];
+        let running = run.shards()[part.shard as usize].running.as_ref();
+        (run, running.expect("a part that a worker holds is running"))
+    }
+
     pub(super) fn add_run(&mut self, id: RunId, mut run: Run) {
         // Decoding gives each run a copy of the origin that its batch shared.
         if let Some(previous) = self.runs.get(id.wrapping_sub(1))

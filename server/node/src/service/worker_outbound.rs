@@ -12,6 +12,9 @@ use tonic::{Code, Status};
 use super::{ResponseStream, workers::Session};
 use crate::driver::{Mailbox, Tenure, unavailable};
 
+/// A worker starts on one message while the next is made, and each stays in the processor's cache.
+const FULL_FIRINGS: usize = 256;
+
 /// The stream of responses. The other direction is read for as long as it lasts.
 pub(super) fn stream(
     session: Arc<Session>,
@@ -100,7 +103,8 @@ impl Unsent {
     fn take(&mut self, journal: &Journal) -> Result<api::WorkResponse, JournalError> {
         let mut response = self.first.take().unwrap_or_default();
         let mut bytes = 0;
-        while bytes < limits::RESPONSE_FULL_BYTES {
+        response.firings.reserve(self.firings.len().min(FULL_FIRINGS));
+        while bytes < limits::RESPONSE_FULL_BYTES && response.firings.len() < FULL_FIRINGS {
             if let Some(Unless { part: mut ack, reported }) = self.acks.next() {
                 if was_reported(journal, reported)? {
                     (ack.accepted, ack.note) = (true, String::new());
@@ -135,7 +139,7 @@ fn complete(journal: &Journal, firing: &Firing) -> Result<api::Firing, JournalEr
     // Missing only if the run has since been lost, finished and trimmed. Running it with no payload
     // would be worse than ending the stream.
     let payload = firing.stored_payload().map(|blob| journal.payload(blob)).transpose()?;
-    let message = firing.to_api(journal.ids(), payload);
+    let mut message = firing.to_api(journal.ids(), payload);
     let span = tracing::info_span!(
         parent: None,
         "send",
@@ -148,8 +152,11 @@ fn complete(journal: &Journal, firing: &Firing) -> Result<api::Firing, JournalEr
         belfry.job = message.job,
         belfry.attempt = message.attempt_number,
     );
-    let submitter =
-        TraceContext { traceparent: message.traceparent, tracestate: message.tracestate };
-    let TraceContext { traceparent, tracestate } = submitter.adopt(&span);
-    Ok(api::Firing { traceparent, tracestate, ..message })
+    if !span.is_disabled() {
+        let submitter =
+            TraceContext { traceparent: message.traceparent, tracestate: message.tracestate };
+        let TraceContext { traceparent, tracestate } = submitter.adopt(&span);
+        message = api::Firing { traceparent, tracestate, ..message };
+    }
+    Ok(message)
 }
