@@ -174,6 +174,11 @@ impl TriggerRule {
         }
     }
 
+    /// How much later than its schedule says each slot is. A fixed delay's jitter moves only its first.
+    pub fn slot_offset(&self) -> Micros {
+        if self.fixed_delay().is_some() { 0 } else { self.offset }
+    }
+
     pub fn once(&self) -> Option<Micros> {
         match self.schedule {
             Ok(Schedule::Once(time)) => Some(time.as_microsecond() + self.offset),

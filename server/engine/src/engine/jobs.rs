@@ -119,7 +119,7 @@ impl Engine {
 
             let (old, trigger) = self.trigger(job, index);
             if let Some((new, time)) = new.zip(new.and_then(TriggerRule::once))
-                && trigger.last.is_some_and(|last| time - new.offset < last - old.offset)
+                && trigger.last.is_some_and(|last| time - new.offset < last - old.slot_offset())
             {
                 let (slots, _) = new.range(trigger, time, time, Reason::Redeclared);
                 self.record_skip(job, index, slots);
@@ -139,7 +139,7 @@ impl Engine {
                 let is_delayed = trigger.is_delayed
                     && trigger.next.is_some()
                     && old.fixed_delay().and(rule.fixed_delay()).is_some();
-                Trigger { is_delayed, ..shifted(trigger, rule, rule.offset - old.offset) }
+                Trigger { is_delayed, ..shifted(trigger, rule, rule.offset - old.slot_offset()) }
             }
             None => {
                 let of_job = self.state.jobs.get(job).and_then(|job| job.pause.clone());

@@ -238,7 +238,7 @@ impl Engine {
             self.resume_postponed(job, job);
         }
         if let Some((job, index)) = self.trigger_of(&origin) {
-            self.restart_fixed_delay(job, index);
+            self.restart_fixed_delay(job, index, origin.cause() == cause::Kind::Slot);
         }
         for_consequences.inspect(|finished| self.follow_up(finished));
     }

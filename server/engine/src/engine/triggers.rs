@@ -28,19 +28,23 @@ impl Engine {
                 slot + 1,
             );
             moved.next = rule.slots(&moved).and_then(|slots| slots.next_after(slot));
-            return self.change_trigger(job, index, moved, Type::Unspecified);
+            let shown = if moved.next.is_none() { Type::TriggerEnded } else { Type::Unspecified };
+            return self.change_trigger(job, index, moved, shown);
         }
         let next = rule.periodic_slots(trigger).and_then(|slots| slots.next_after(slot));
         let is_fixed_delay = rule.fixed_delay().is_some();
         let moved = TriggerMoved { job, index: index as u32, last: Some(slot), next, slots_left };
         self.rearm(job, index, Change::TriggerMoved(moved));
-        if is_fixed_delay {
-            self.restart_fixed_delay(job, index);
+        if is_fixed_delay && slots_left != Some(0) {
+            self.restart_fixed_delay(job, index, true);
+        } else if next.is_none() {
+            self.announce_end(job, index);
         }
     }
 
     /// Starts the delay of a fixed-delay trigger that has no next slot and no run left.
-    pub(super) fn restart_fixed_delay(&mut self, job: JobId, index: usize) {
+    /// `after_slot` says that one of its own slots has just been dealt with.
+    pub(super) fn restart_fixed_delay(&mut self, job: JobId, index: usize, after_slot: bool) {
         let (rule, trigger) = self.trigger(job, index);
         let Some(delay) =
             rule.fixed_delay().filter(|_| trigger.next.is_none() && !trigger.is_delayed)
@@ -49,11 +53,20 @@ impl Engine {
         };
         let next =
             rule.before_end(trigger, trigger.after_last(self.now.wall + delay).max(trigger.start));
-        if next.is_some() && self.runs_of_trigger(job, &trigger.name).next().is_none() {
-            let Trigger { last, slots_left, .. } = *trigger;
+        if self.runs_of_trigger(job, &trigger.name).next().is_some() {
+            return;
+        }
+        let Trigger { last, slots_left, .. } = *trigger;
+        if next.is_some() {
             let moved = TriggerMoved { job, index: index as u32, last, next, slots_left };
             self.rearm(job, index, Change::TriggerMoved(moved));
+        } else if after_slot && slots_left != Some(0) {
+            self.announce_end(job, index);
         }
+    }
+
+    fn announce_end(&mut self, job: JobId, index: usize) {
+        self.change_trigger(job, index, self.trigger(job, index).1.clone(), Type::TriggerEnded);
     }
 
     /// Follows a result's `next_delay`.
@@ -68,7 +81,13 @@ impl Engine {
         };
         delayed.next = rule
             .first_allowed(&delayed, trigger.after_last(self.now.wall + delay).max(trigger.start));
+        let awaited_run =
+            rule.fixed_delay().is_some() && !trigger.is_delayed && trigger.slots_left != Some(0);
+        let is_ended = delayed.next.is_none() && (trigger.next.is_some() || awaited_run);
         self.change_trigger(job, index, delayed, Type::TriggerRescheduled);
+        if is_ended {
+            self.announce_end(job, index);
+        }
         // Its waiting run stands for "as soon as possible", which the result has just overruled.
         if self.rules[job].overlap == overlap::Policy::QueueOne {
             self.skip_unstarted_runs(job, index, "a result's next_delay put its trigger off");
