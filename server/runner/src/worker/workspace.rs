@@ -214,8 +214,11 @@ mod tests {
     fn a_child_learns_of_its_parent_and_other_runs_inherit_none() {
         let (output, error) = (Some(Payload::binary(vec![255])), "a\0b".into());
         let parent = Some(Parent { run: "7".into(), job: "dump".into(), output, error });
-        let child =
-            Firing { parent, shard: Some(Shard { index: 0, count: 4 }), ..Firing::default() };
+        let child = Firing {
+            parent: parent.map(Box::new),
+            shard: Some(Shard { index: 0, count: 4 }),
+            ..Firing::default()
+        };
         let (workspace, _parent) = filled(&child);
         let variables: BTreeMap<_, _> = workspace.variables(&child).collect();
         let value = |name: &str| variables[&format!("BELFRY_{name}")].as_deref();
