@@ -21,7 +21,7 @@ pub struct Event {
     pub time: Micros,
     #[prost(
         oneof = "Change",
-        tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28"
+        tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30"
     )]
     pub(crate) change: Option<Change>,
 }
@@ -118,6 +118,22 @@ pub(crate) enum Change {
     /// By this much. A step back takes backoffs and snoozes with it.
     #[prost(sint64, tag = 28)]
     ClockStepped(Micros),
+    #[prost(message, tag = 29)]
+    Restored(Restored),
+    #[prost(message, tag = 30)]
+    RestoreWaitEnded(()),
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Restored {
+    #[prost(sfixed64, tag = 1)]
+    pub backup_time: Micros,
+    /// Above all that the earlier server can have given out.
+    #[prost(uint64, tag = 2)]
+    pub fence: u64,
+    /// How long exclusive runs are to wait.
+    #[prost(int64, tag = 3)]
+    pub wait: Micros,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -35,27 +35,43 @@ pub(crate) struct Part {
 #[derive(Clone, Debug)]
 pub struct Ids {
     prefix: String,
+    /// For each store that this one was restored from, oldest first: its last run, and its prefix.
+    earlier: Vec<(RunId, String)>,
 }
 
 impl Ids {
     /// The ids of the store with this tag.
     pub fn new(store_tag: u32) -> Self {
-        Self { prefix: format!("{store_tag:08x}-") }
+        Self { prefix: format!("{store_tag:08x}-"), earlier: Vec::new() }
+    }
+
+    /// The ids of a store that goes on from this one's backup. The runs up to `last_run` keep
+    /// theirs, since users have stored them and handlers use them as idempotency keys.
+    #[must_use]
+    pub fn restored(mut self, last_run: RunId, store_tag: u32) -> Self {
+        self.earlier.push((last_run, self.prefix));
+        Self { earlier: self.earlier, ..Self::new(store_tag) }
     }
 
     /// For example `5e1f09ab-17`.
     pub fn run(&self, run: RunId) -> String {
-        self.write("", &[run])
+        write(self.prefix_of(run), "", &[run])
     }
 
     /// The run that `text` names, if it is one of this store's.
     pub fn parse_run(&self, text: &str) -> Option<RunId> {
-        self.read("", text).map(|[run]| run)
+        let run = text.split_once('-')?.1.parse().ok()?;
+        text.starts_with(self.prefix_of(run)).then_some(run)
+    }
+
+    fn prefix_of(&self, run: RunId) -> &str {
+        let earlier = self.earlier.iter().find(|(last_run, _)| run <= *last_run);
+        earlier.map_or(&self.prefix, |(_, prefix)| prefix)
     }
 
     /// For example `5e1f09ab-17.1.3`.
     pub fn attempt(&self, attempt: AttemptId) -> String {
-        self.write("", &[attempt.run, attempt.serial.into(), attempt.worker])
+        write(&self.prefix, "", &[attempt.run, attempt.serial.into(), attempt.worker])
     }
 
     pub(crate) fn parse_attempt(&self, text: &str) -> Option<AttemptId> {
@@ -64,7 +80,7 @@ impl Ids {
     }
 
     pub(crate) fn worker(&self, worker: WorkerId) -> String {
-        self.write("w", &[worker])
+        write(&self.prefix, "w", &[worker])
     }
 
     pub(crate) fn parse_worker(&self, text: &str) -> Option<WorkerId> {
@@ -73,7 +89,7 @@ impl Ids {
 
     /// The place in the log that has `position` events before it.
     pub fn cursor(&self, position: u64) -> String {
-        self.write("e", &[position])
+        write(&self.prefix, "e", &[position])
     }
 
     /// The position that `text` names, if it is one of this store's cursors.
@@ -83,7 +99,7 @@ impl Ids {
 
     /// The place in a run's log that has `chunks` chunks before it.
     pub fn log_cursor(&self, log: BlobId, chunks: u32) -> String {
-        self.write("l", &[log, chunks.into()])
+        write(&self.prefix, "l", &[log, chunks.into()])
     }
 
     /// The log and the place in it that `text` names.
@@ -98,19 +114,6 @@ impl Ids {
         tag.is_some_and(|tag| Self::new(tag).parse_cursor(text).is_some())
     }
 
-    fn write(&self, kind: &str, numbers: &[u64]) -> String {
-        let mut text = String::with_capacity(32);
-        text.push_str(&self.prefix);
-        text.push_str(kind);
-        for (index, &number) in numbers.iter().enumerate() {
-            if index > 0 {
-                text.push('.');
-            }
-            text.push_str(itoa::Buffer::new().format(number));
-        }
-        text
-    }
-
     fn read<const N: usize>(&self, kind: &str, text: &str) -> Option<[u64; N]> {
         let mut parts = text.strip_prefix(&self.prefix)?.strip_prefix(kind)?.split('.');
         let mut numbers = [0; N];
@@ -119,4 +122,17 @@ impl Ids {
         }
         parts.next().is_none().then_some(numbers)
     }
+}
+
+fn write(prefix: &str, kind: &str, numbers: &[u64]) -> String {
+    let mut text = String::with_capacity(32);
+    text.push_str(prefix);
+    text.push_str(kind);
+    for (index, &number) in numbers.iter().enumerate() {
+        if index > 0 {
+            text.push('.');
+        }
+        text.push_str(itoa::Buffer::new().format(number));
+    }
+    text
 }

@@ -21,6 +21,7 @@ impl Journal {
     ) -> Result<(), JournalError> {
         let uptime_ms = self.uptime_ms(running_for);
         let mut batch = Batch::default();
+        let last_blob = chunks.iter().map(|chunk| chunk.blob).max().unwrap_or(0);
         for Chunk { blob, number, bytes } in chunks {
             batch.put(keys::chunk(blob, number), bytes);
             self.space.commit_if_full(&mut batch)?;
@@ -43,6 +44,7 @@ impl Journal {
 
         let mut index = self.index.write();
         index.mark_saved();
+        index.last_blob = index.last_blob.max(last_blob);
         for (block, events) in &blocks {
             index.add_block(block, events, &self.kept, self.retention);
         }

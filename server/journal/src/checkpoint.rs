@@ -66,7 +66,8 @@ impl Journal {
             index.bytes_since_checkpoint -= log_bytes;
         }
         self.kept.write().finished_counts = snapshot.finished_counts();
-        manifest.delete_others(&self.space)
+        // A copy may be reading the old one, which the next checkpoint or load then deletes.
+        self.deleting.try_write().map_or(Ok(()), |_deleting| manifest.delete_others(&self.space))
     }
 }
 

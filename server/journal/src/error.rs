@@ -32,6 +32,10 @@ pub enum JournalError {
     /// Retention has removed what was asked for.
     #[error("that is older than the retained history")]
     Trimmed,
+
+    /// A change has removed something that a copy needed.
+    #[error("a run from before the retained log was retried during the copy; try again")]
+    Overtaken,
 }
 
 impl JournalError {
@@ -44,6 +48,7 @@ impl JournalError {
         matches!(
             self,
             Self::Store(StoreError::Io { .. } | StoreError::Closed | StoreError::Deposed)
+                | Self::Overtaken
         )
     }
 }

@@ -51,7 +51,7 @@ impl Journal {
         self.kept_run(id)
     }
 
-    fn kept_run(&self, id: RunId) -> Result<Option<FinishedRun>, JournalError> {
+    pub(crate) fn kept_run(&self, id: RunId) -> Result<Option<FinishedRun>, JournalError> {
         let is_kept = self.kept.read().entries.contains_key(&id);
         if is_kept { self.space.get(&keys::kept_run(id)) } else { Ok(None) }
     }

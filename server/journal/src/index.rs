@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use belfry_engine::{Event, RunId};
+use belfry_engine::{BlobId, Event, RunId};
 use belfry_store::Batch;
 use parking_lot::RwLock;
 
@@ -24,7 +24,8 @@ pub(crate) struct Index {
     /// The starts of the sealed segments that are new or have changed, and the keys of kept runs that
     /// have been retried. They go with the next commit; until then a load would work them out again.
     unsaved: BTreeSet<Position>,
-    undeleted: Vec<Key>,
+    pub undeleted: Vec<Key>,
+    pub last_blob: BlobId,
     pub checkpoint: Manifest,
     /// How many bytes of events, before compression, have followed the checkpoint.
     pub bytes_since_checkpoint: u64,
@@ -46,6 +47,10 @@ impl Index {
     /// Oldest first.
     pub fn segments(&self) -> impl DoubleEndedIterator<Item = &Segment> {
         self.sealed.iter().chain([&self.open])
+    }
+
+    pub fn sealed(&self) -> impl Iterator<Item = &Segment> {
+        self.sealed.iter()
     }
 
     pub fn segment(&self, start: Position) -> Option<&Segment> {

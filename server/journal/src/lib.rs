@@ -5,6 +5,7 @@
 //! events after it.
 
 mod append;
+mod backup;
 mod block;
 mod checkpoint;
 mod error;
@@ -17,9 +18,11 @@ mod read;
 mod retention;
 mod segment;
 mod space;
+mod verify;
 
 use std::time::Duration;
 
+pub use backup::{BackupError, BackupItem, BackupReader, BackupWriter};
 use belfry_engine::Ids;
 #[cfg(doc)]
 use belfry_store::Store;
@@ -47,6 +50,8 @@ pub struct Journal {
     index: RwLock<Index>,
     /// Whoever takes both locks takes the index first.
     kept: RwLock<Kept>,
+    /// Held by housekeeping while it deletes, and shared by copies. It comes before the other locks.
+    deleting: RwLock<()>,
 }
 
 impl Journal {

@@ -22,12 +22,23 @@ use crate::{
 /// The version of everything that the journal and the engine store.
 pub(crate) const FORMAT: u32 = 1;
 
-#[derive(Clone, Copy, PartialEq, Message)]
+#[derive(Clone, PartialEq, Message)]
 pub(crate) struct Meta {
     #[prost(uint32, tag = 1)]
     pub format: u32,
     #[prost(fixed32, tag = 2)]
     pub store_tag: u32,
+    /// Oldest first. Each gives the store a new tag.
+    #[prost(message, repeated, tag = 3)]
+    pub restores: Vec<Restore>,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub(crate) struct Restore {
+    #[prost(uint64, tag = 1)]
+    last_run: RunId,
+    #[prost(fixed32, tag = 2)]
+    store_tag: u32,
 }
 
 impl Journal {
@@ -50,7 +61,7 @@ impl Journal {
         let meta = match space.get::<Meta>(keys::META)? {
             Some(meta) => meta.check()?,
             None => {
-                let meta = Meta { format: FORMAT, store_tag: new_store_tag };
+                let meta = Meta { format: FORMAT, store_tag: new_store_tag, restores: Vec::new() };
                 space.put(keys::META, &meta)?;
                 meta
             }
@@ -74,20 +85,37 @@ impl Journal {
             space.delete_range(keys::chunk(log.blob, log.chunks)..keys::chunk(log.blob + 1, 0))?;
         }
 
+        index.last_blob = state.last_blob_id();
         let uptime_ms = index.segments().map(|segment| segment.last_uptime_ms).max();
         let journal = Self {
             space,
-            ids: Ids::new(meta.store_tag),
+            ids: meta.ids(),
             retention,
             uptime_at_load: Duration::from_millis(uptime_ms.unwrap_or(0)),
             index: RwLock::new(index),
             kept,
+            deleting: RwLock::default(),
         };
         Ok((journal, state))
+    }
+
+    /// Gives a journal that was loaded from a backup a tag of its own, so that the ids and cursors
+    /// that the earlier store went on to give out mean nothing here.
+    pub fn retag(&mut self, state: &State, store_tag: u32) -> Result<(), JournalError> {
+        let meta = self.space.get::<Meta>(keys::META)?;
+        let mut meta = meta.ok_or_else(|| JournalError::damaged("its format is missing"))?;
+        meta.restores.push(Restore { last_run: state.last_run_id(), store_tag });
+        self.ids = meta.ids();
+        self.space.put(keys::META, &meta)
     }
 }
 
 impl Meta {
+    fn ids(&self) -> Ids {
+        let retag = |ids: Ids, restore: &Restore| ids.restored(restore.last_run, restore.store_tag);
+        self.restores.iter().fold(Ids::new(self.store_tag), retag)
+    }
+
     fn check(self) -> Result<Self, JournalError> {
         if self.format > FORMAT {
             return Err(JournalError::NewerFormat { found: self.format, supported: FORMAT });

@@ -25,9 +25,10 @@ pub struct Retention {
 }
 
 impl Journal {
-    /// Takes one step towards the limits, and says whether there was one to take. Readers never
-    /// hold this back.
+    /// Takes one step towards the limits, and says whether there was one to take. Only a
+    /// [copy](Self::copy) holds this back.
     pub fn trim(&self, running_for: Duration) -> Result<bool, JournalError> {
+        let Some(_deleting) = self.deleting.try_write() else { return Ok(false) };
         let doomed = self.doomed_segment(running_for);
         let kept = self.kept.read();
         let must_evict =

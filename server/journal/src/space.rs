@@ -2,7 +2,7 @@
 
 use std::{ops::Range, sync::Arc};
 
-use belfry_store::{BATCH_FULL_KEYS, Batch, Epoch, Store};
+use belfry_store::{BATCH_FULL_KEYS, Batch, Entry, Epoch, Store};
 use prost::Message;
 
 use crate::{JournalError, keys::Key};
@@ -27,8 +27,15 @@ impl Space {
     /// The values in a range, in order, read as they are needed.
     pub fn scan<M: Message + Default>(
         &self,
-        mut range: Range<Key>,
+        range: Range<Key>,
     ) -> impl Iterator<Item = Result<M, JournalError>> {
+        self.entries(range).map(|entry| Ok(M::decode(&*entry?.1)?))
+    }
+
+    pub fn entries(
+        &self,
+        mut range: Range<Key>,
+    ) -> impl Iterator<Item = Result<Entry, JournalError>> {
         let mut page = Vec::new().into_iter();
         let mut is_last_page = range.is_empty();
         std::iter::from_fn(move || {
@@ -43,7 +50,7 @@ impl Space {
                     entries.iter().map(|(_, value)| value.len()).sum::<usize>() < SCAN_BYTES;
                 range.start = [&entries.last()?.0[..], &[0]].concat();
             }
-            page.next().map(|(_, value)| Ok(M::decode(&*value)?))
+            page.next().map(Ok)
         })
     }
 

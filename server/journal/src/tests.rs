@@ -17,7 +17,7 @@ const NOW: Now = Now { wall: 1_800_000_000_000_000, steady: 0 };
 
 struct Server {
     store: Arc<MemoryStore>,
-    journal: Journal,
+    journal: Arc<Journal>,
     engine: Engine,
     running_for: Duration,
 }
@@ -31,7 +31,7 @@ impl Server {
         let (journal, state) = Journal::load(store.clone(), "test", retention, fastrand::u32(..))?;
         let settings = Settings { ids: journal.ids().clone(), memory_budget_bytes: u64::MAX };
         let engine = Engine::new(state, settings, jiff::tz::db(), NOW)?;
-        Ok(Self { store, journal, engine, running_for: Duration::ZERO })
+        Ok(Self { store, journal: Arc::new(journal), engine, running_for: Duration::ZERO })
     }
 
     fn reload(&self) -> Self {
@@ -467,7 +467,7 @@ fn a_missing_block_or_slice_is_refused_rather_than_passed_over() {
 #[test]
 fn a_newer_format_is_refused_and_its_owner_is_not_disturbed() {
     let mut server = Server::new(KEEP_ALL);
-    let newer = load::Meta { format: load::FORMAT + 1, store_tag: 1 };
+    let newer = load::Meta { format: load::FORMAT + 1, store_tag: 1, restores: Vec::new() };
     server.tamper(|batch| batch.put(keys::META.to_vec(), newer.encode_to_vec()));
     let error = Server::load(server.store.clone(), KEEP_ALL).err().unwrap();
     assert!(matches!(error, JournalError::NewerFormat { .. }), "{error}");
@@ -481,3 +481,5 @@ fn a_journal_that_has_been_loaded_again_can_no_longer_write() {
     server.enqueue(1, 0);
     assert!(server.commit().is_err());
 }
+
+mod copies;

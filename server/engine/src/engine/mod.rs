@@ -16,6 +16,7 @@ mod pauses;
 mod queries;
 mod queues;
 mod requests;
+mod restores;
 mod results;
 mod runs;
 mod sessions;
@@ -37,6 +38,7 @@ use keys::Keys;
 use leases::Lease;
 pub use queries::{Page, ShownRun};
 use queues::QueueLoads;
+use restores::RestoreWait;
 use turns::Turn;
 
 use crate::{
@@ -106,6 +108,7 @@ pub struct Engine {
     keys: Keys,
     /// Broadcasts that came up before the workers were back from a restart.
     early_broadcasts: BTreeSet<RunId>,
+    restore_wait: Option<RestoreWait>,
     queue_loads: QueueLoads,
     /// When queues that are at their rate limit have room again.
     queue_timers: BTreeSet<(Micros, Name)>,
@@ -147,6 +150,7 @@ impl Engine {
             dispatcher: Dispatcher::default(),
             keys: Keys::default(),
             early_broadcasts: BTreeSet::new(),
+            restore_wait: RestoreWait::at_load(&state, now),
             queue_loads: QueueLoads::default(),
             queue_timers: BTreeSet::new(),
             leases: BTreeMap::new(),
@@ -198,6 +202,7 @@ impl Engine {
     pub fn tick(&mut self) {
         self.tend_leases();
         self.stop_timed_out_attempts();
+        self.end_restore_wait_if_due();
         self.reach_due_slots();
         self.dispatch();
         self.forget_old_requests();
@@ -209,6 +214,7 @@ impl Engine {
         let steady = [
             self.lease_timers.first().map(|timer| timer.0),
             self.timeouts.first().map(|timer| timer.0),
+            self.restore_wait.as_ref().map(|wait| wait.ends),
         ];
         let waits = steady.into_iter().flatten().map(|due| due - self.now.steady);
         to_duration(

@@ -54,6 +54,9 @@ impl Engine {
             }
         }
         self.early_broadcasts.remove(&id);
+        if let Some(wait) = &mut self.restore_wait {
+            wait.runs.remove(&id);
+        }
     }
 
     /// Sends a run that has parts waiting, and none on offer, where its job now says.

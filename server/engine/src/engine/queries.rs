@@ -213,6 +213,7 @@ impl Engine {
             _ if due > now => WaitReason::NotDue,
             _ if self.is_blocked(part.run, run) => WaitReason::Overlap,
             _ if self.namespace_pause().is_some() => WaitReason::NamespacePaused,
+            _ if self.waits_after_restore(run) => WaitReason::Restored,
             _ if let Some(reason) = of_queue => reason,
             _ if self.is_key_full(run) => WaitReason::ConcurrencyKey,
             _ if self.dispatcher.has_worker(route) => WaitReason::NoFreeSlot,

@@ -48,6 +48,9 @@ impl Engine {
             Some(class) => self.keys.leave(class, route.priority, entry),
             None => {}
         }
+        if self.waits_after_restore(run) {
+            return self.restore_wait.iter_mut().for_each(|wait| wait.runs.extend([part.run]));
+        }
         if let Some(split) =
             self.rules.get(run.origin.job_id).and_then(Rules::split).filter(|_| !run.has_begun())
         {

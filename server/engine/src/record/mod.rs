@@ -120,4 +120,9 @@ pub(crate) struct Counters {
     pub fence: u64,
     #[prost(uint64, tag = 5)]
     pub blob: BlobId,
+    #[prost(int64, tag = 6)]
+    pub longest_lease: Micros,
+    /// How long exclusive runs wait after each load, until a server has waited it out.
+    #[prost(int64, tag = 7)]
+    pub restore_wait: Micros,
 }

@@ -12,9 +12,9 @@ pub use snapshot::{Record, Snapshot};
 pub(crate) use table::Table;
 
 use crate::{
-    BlobId, Event, JobId, Micros, Name, RequestId, Shared, WorkerId, api,
+    BlobId, Event, JobId, Micros, Name, RequestId, RunId, Shared, WorkerId, api,
     event::Change,
-    record::{Counters, Job, Log, Queue, Request, Run, Worker},
+    record::{Blobs, Counters, Job, Log, Queue, Request, Run, Worker},
 };
 
 // What each record is reckoned to take in memory, with its indexes and before its own text.
@@ -95,6 +95,7 @@ impl State {
             Change::RunFinished(finished) => self.finish_run(finished)?,
             Change::WorkerJoined(worker) | Change::WorkerDrainSet(worker) => {
                 self.counters.worker = self.counters.worker.max(worker.id);
+                self.counters.longest_lease = self.counters.longest_lease.max(worker.lease);
                 self.workers.insert(worker.id, worker.clone());
             }
             Change::WorkerLeft(left) => {
@@ -108,6 +109,10 @@ impl State {
                 (0..*count).for_each(|_| self.forget_oldest_request())
             }
             Change::ClockStepped(step @ ..0) => self.shift_delays(*step)?,
+            Change::Restored(restored) => {
+                (self.counters.fence, self.counters.restore_wait) = (restored.fence, restored.wait)
+            }
+            Change::RestoreWaitEnded(()) => self.counters.restore_wait = 0,
             Change::ChildSkipped(_) | Change::ClockStepped(_) => {}
         }
         Ok(())
@@ -116,6 +121,21 @@ impl State {
     /// The highest blob id given out so far.
     pub fn last_blob_id(&self) -> BlobId {
         self.counters.blob
+    }
+
+    /// How many jobs there are, and how many unfinished runs.
+    pub fn counts(&self) -> (u64, u64) {
+        (self.jobs.iter().count() as u64, self.runs.iter().count() as u64)
+    }
+
+    /// The highest run id given out so far.
+    pub fn last_run_id(&self) -> RunId {
+        self.counters.run
+    }
+
+    /// What is stored for each unfinished run outside the event log.
+    pub fn blobs(&self) -> impl Iterator<Item = Blobs> {
+        self.runs.iter().map(|(_, run)| run.blobs())
     }
 
     /// The logs of unfinished runs.

@@ -6,7 +6,7 @@ use crate::{
     api::{self, attempt::Outcome, event::Type, run::State},
     event::{AttemptRef, Change},
     record::{Attempt, Origin, Worker},
-    time::{api_duration, api_time},
+    time::{api_duration, api_time, to_jiff},
 };
 
 impl Event {
@@ -63,7 +63,9 @@ impl Event {
                 (either(worker.drained, Type::WorkerDrained, Type::WorkerRestored), "")
             }
             Change::ClockStepped(_) => (Type::ClockStepped, ""),
+            Change::Restored(_) => (Type::Restored, ""),
             Change::TriggerMoved(_)
+            | Change::RestoreWaitEnded(())
             | Change::RequestRemembered(_)
             | Change::RequestsForgotten(_)
             | Change::RunSplit(_)
@@ -175,6 +177,9 @@ impl Shown<'_> {
             Change::WorkerLeft(left) => {
                 self.worker(&left.worker);
                 self.event.reason.clone_from(&left.reason);
+            }
+            Change::Restored(restored) => {
+                self.event.reason = format!("from a backup of {}", to_jiff(restored.backup_time))
             }
             Change::ClockStepped(step) => self.event.clock_step = Some(api_duration(*step)),
             _ => {}

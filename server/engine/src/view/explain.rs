@@ -114,6 +114,7 @@ fn wait(run: &api::Run) -> String {
             format!("because the queue {queue:?} is at its concurrency limit")
         }
         WaitReason::QueueRate => format!("because the queue {queue:?} is at its rate limit"),
+        WaitReason::Restored => "until workers from before the restore must have stopped".into(),
         WaitReason::NamespacePaused => "because the whole namespace is paused".into(),
     }
 }

@@ -47,3 +47,15 @@ fn play(script: &str) -> String {
     }
     played
 }
+
+#[test]
+fn a_restore_leaves_room_for_the_old_servers_fences_when_they_are_ahead_of_the_clock() {
+    let mut world = World::new();
+    let script = "schedule {name: j}; step-clock +1h; restart; worker w works 1s; run j; wait 2s; \
+                  step-clock -1h; restore-backup 60s; w reconnects; run j; wait 31s";
+    script.split("; ").for_each(|line| drop(world.play(line)));
+    let mut fences: Vec<u64> = world.events.iter().map(|event| event.fence).collect();
+    fences.retain(|&fence| fence > 0);
+    fences.dedup();
+    assert!(fences.len() == 2 && fences[1] - fences[0] > 60_000_000, "{fences:?}");
+}

@@ -247,7 +247,14 @@ fn command(random: &mut Rng, world: &World) -> String {
         15 => worker(random, who),
         16 => pick(
             random,
-            &["restart", "restart after 8s", "stall 1s", "step-clock -3s", "step-clock +9s"],
+            &[
+                "restart",
+                "restart after 8s",
+                "restore-backup 1s",
+                "stall 1s",
+                "step-clock -3s",
+                "step-clock +9s",
+            ],
         )
         .into(),
         17 => format!(

@@ -31,6 +31,7 @@ impl World {
             "wait" => self.wait(length(rest)),
             "stall" => self.jump(length(rest)),
             "restart" => self.restart(rest.strip_prefix("after ").map_or(0, length)),
+            "restore-backup" => self.restore_backup(length(rest)),
             "step-clock" => {
                 self.now.wall += notation::signed_length(rest);
                 self.jump(0);

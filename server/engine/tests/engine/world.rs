@@ -138,6 +138,14 @@ impl World {
         self.engine.advance(self.now);
     }
 
+    /// Takes the present state as a backup, and restores it after `outage`.
+    pub fn restore_backup(&mut self, outage: Micros) {
+        let backup_time = self.now.wall;
+        self.restart(outage);
+        let wait = self.engine.note_restore(backup_time, None);
+        self.say(format!("exclusive runs wait {wait:?}"));
+    }
+
     /// Kills the server, and starts another from a checkpoint after `outage`.
     pub fn restart(&mut self, outage: Micros) {
         self.jump(outage);
