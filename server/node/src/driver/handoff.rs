@@ -30,14 +30,14 @@ impl Decided {
         Self { events, chunks, messages, answers, checkpoint }
     }
 
-    fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.events.is_empty()
             && self.messages.is_empty()
             && self.answers.is_empty()
             && self.checkpoint.is_none()
     }
 
-    fn append(&mut self, mut later: Self) {
+    pub fn append(&mut self, mut later: Self) {
         if self.is_empty() {
             *self = later;
             return;
@@ -48,6 +48,11 @@ impl Decided {
         self.answers.append(&mut later.answers);
         self.checkpoint = later.checkpoint.or(self.checkpoint.take());
     }
+}
+
+/// Whether the engine must wait, given what has gathered and how long the present commit has taken.
+pub(super) fn holds_back_engine(gathered: &Decided, committing_for: Option<Duration>) -> bool {
+    committing_for > Some(SLOW_COMMIT) || gathered.events.len() >= MAX_GATHERED_EVENTS
 }
 
 #[derive(Default)]
@@ -75,8 +80,8 @@ impl Handoff {
             self.given.notify_one();
         }
         self.taken.wait_while(&mut shared, |shared| {
-            let is_slow = shared.commit_began.is_some_and(|began| began.elapsed() > SLOW_COMMIT);
-            !shared.closed && (is_slow || shared.gathered.events.len() >= MAX_GATHERED_EVENTS)
+            let committing_for = shared.commit_began.map(|began| began.elapsed());
+            !shared.closed && holds_back_engine(&shared.gathered, committing_for)
         });
         (!shared.closed).then(|| std::mem::take(&mut shared.spent))
     }

@@ -18,7 +18,7 @@ use std::{
     time::Duration,
 };
 
-use belfry_engine::{Engine, Settings};
+use belfry_engine::{Engine, Now, Settings};
 use belfry_journal::{Journal, JournalError, Retention};
 use belfry_store::Store;
 use clock::Clock;
@@ -217,25 +217,36 @@ impl Owner {
         while !self.stop.is_cancelled() {
             let first =
                 commands.recv_timeout(engine.next_tick().saturating_sub(clock.since(engine.now())));
-            engine.advance(clock.now());
-            let mut answers = Vec::new();
-            for command in first.into_iter().chain(commands.try_iter()) {
-                answers.push(command(&mut engine));
-                if answers.len().max(engine.pending_events()) >= BATCH_FULL {
-                    break;
-                }
-            }
-            engine.tick();
-
-            let output = engine.take_output();
-            position += output.events.len() as u64;
-            let checkpoint = housekeeper.take_request().then(|| (position, engine.snapshot()));
-            let Some(spent) = handoff.give(Decided::new(output, answers, checkpoint)) else {
-                return;
-            };
+            let waiting = first.into_iter().chain(commands.try_iter());
+            let wants_snapshot = housekeeper.take_request();
+            let decided = turn(&mut engine, &mut position, clock.now(), waiting, wants_snapshot);
+            let Some(spent) = handoff.give(decided) else { return };
             engine.recycle(spent);
         }
     }
+}
+
+/// One turn of the engine. `position` is where the log ends once all its decisions are stored.
+fn turn(
+    engine: &mut Engine,
+    position: &mut u64,
+    now: Now,
+    commands: impl Iterator<Item = Command>,
+    wants_snapshot: bool,
+) -> Decided {
+    engine.advance(now);
+    let mut answers = Vec::new();
+    for command in commands {
+        answers.push(command(engine));
+        if answers.len().max(engine.pending_events()) >= BATCH_FULL {
+            break;
+        }
+    }
+    engine.tick();
+
+    let output = engine.take_output();
+    *position += output.events.len() as u64;
+    Decided::new(output, answers, wants_snapshot.then(|| (*position, engine.snapshot())))
 }
 
 fn spawn<'scope, T: Send + 'scope>(
