@@ -158,13 +158,19 @@ impl Client {
                 Err(Error::Unavailable("it did not answer in time".into()))
             }
         };
+        let mut is_in_doubt = false;
         let outcome = try_once
             .retry(BACKOFF)
             .when(|error| error.is_unavailable() && may_retry())
-            .notify(|error, delay| tracing::debug!(%error, ?delay, "trying the call again"))
+            .notify(|error, delay| {
+                is_in_doubt = true;
+                tracing::debug!(%error, ?delay, "trying the call again");
+            })
             .await;
         match outcome {
             Err(Error::Unavailable(cause)) => Err(self.unreachable(&cause)),
+            // A server that is full may refuse a try without knowing that an earlier one took effect.
+            Err(Error::Full(cause)) if is_in_doubt => Err(self.unreachable(&cause)),
             outcome => outcome,
         }
     }

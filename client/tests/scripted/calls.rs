@@ -40,6 +40,19 @@ async fn a_retry_repeats_the_request_id_and_the_next_call_does_not() {
 }
 
 #[tokio::test]
+async fn a_full_server_does_not_settle_a_try_that_is_in_doubt() {
+    let mut server = Server::start();
+    let client = server.client.clone();
+    let script = async {
+        for status in [Status::unavailable(""), Status::resource_exhausted("the disk is full")] {
+            server.answer::<proto::EnqueueRequest>(refuse(status)).await;
+        }
+    };
+    let (outcome, ()) = tokio::join!(client.enqueue(NewRun::new("h")), script);
+    assert!(matches!(outcome, Err(Error::Unavailable(why)) if why.contains("the disk is full")));
+}
+
+#[tokio::test]
 async fn every_call_that_changes_things_carries_a_request_id() {
     let mut server = Server::start();
     let client = server.client.clone();

@@ -44,18 +44,36 @@ impl Journal {
         position: Position,
         snapshot: &Snapshot,
     ) -> Result<(), JournalError> {
+        self.write_checkpoint_while(position, snapshot, |_| true).map(drop)
+    }
+
+    /// Like [`write_checkpoint`](Self::write_checkpoint), but before each slice it tells
+    /// `may_go_on` how many bytes it has stored. False if that stopped it. What it has stored then
+    /// stays until [`discard_other_checkpoints`](Self::discard_other_checkpoints) or a load.
+    pub fn write_checkpoint_while(
+        &self,
+        position: Position,
+        snapshot: &Snapshot,
+        may_go_on: impl Fn(usize) -> bool,
+    ) -> Result<bool, JournalError> {
         let (current, log_bytes) = {
             let index = self.index.read();
             (index.checkpoint, index.bytes_since_checkpoint)
         };
         if position <= current.position {
-            return Ok(());
+            return Ok(true);
         }
         let mut manifest = Manifest { position, ..Manifest::default() };
         let mut records = snapshot.records().peekable();
+        let mut stored_bytes = 0;
         while records.peek().is_some() {
+            if !may_go_on(stored_bytes) {
+                return Ok(false);
+            }
             let slice = Pack::fill::<Record>(&mut records);
             self.space.put(&keys::slice(position, manifest.slices), &slice)?;
+            stored_bytes += slice.compressed.len();
+            tracing::debug!(position, stored_bytes, "stored a slice of a checkpoint");
             manifest.slices += 1;
             manifest.bytes += u64::from(slice.bytes);
         }
@@ -66,8 +84,14 @@ impl Journal {
             index.bytes_since_checkpoint -= log_bytes;
         }
         self.kept.write().finished_counts = snapshot.finished_counts();
+        self.discard_other_checkpoints().map(|()| true)
+    }
+
+    /// Frees the room of all but the latest whole checkpoint.
+    pub fn discard_other_checkpoints(&self) -> Result<(), JournalError> {
+        let latest = self.index.read().checkpoint;
         // A copy may be reading the old one, which the next checkpoint or load then deletes.
-        self.deleting.try_write().map_or(Ok(()), |_deleting| manifest.delete_others(&self.space))
+        self.deleting.try_write().map_or(Ok(()), |_deleting| latest.delete_others(&self.space))
     }
 }
 
@@ -91,6 +115,9 @@ impl Manifest {
     /// Removes older checkpoints, and any newer one that was never finished.
     pub fn delete_others(self, space: &Space) -> Result<(), JournalError> {
         space.delete_range(keys::slices(0..self.position))?;
-        space.delete_range(keys::slices(self.position + 1..Position::MAX))
+        if space.delete_range(keys::slices(self.position + 1..Position::MAX))? > 0 {
+            tracing::info!(namespace = space.namespace, "discarded an unfinished checkpoint");
+        }
+        Ok(())
     }
 }

@@ -12,8 +12,9 @@ pub enum JournalError {
 
     /// The store does not hold what was written to it.
     #[error(
-        "the stored log is damaged: {0}. Going on could lose runs or repeat them. Restore the \
-         data from a backup, or move it aside to start empty"
+        "the stored log is damaged: {0}. Going on could lose runs or repeat them. Move the \
+         data folder aside, then start empty or restore a backup with \
+         `belfry restore FILE --data-dir DIR`; `belfry verify` checks a backup first"
     )]
     Damaged(String),
 
@@ -45,11 +46,13 @@ impl JournalError {
 
     /// Whether trying again could help.
     pub fn is_transient(&self) -> bool {
-        matches!(
-            self,
-            Self::Store(StoreError::Io { .. } | StoreError::Closed | StoreError::Deposed)
-                | Self::Overtaken
-        )
+        use StoreError::{Closed, Deposed, Full, Io};
+        matches!(self, Self::Store(Io { .. } | Full { .. } | Closed | Deposed) | Self::Overtaken)
+    }
+
+    /// Whether the store had no room for a write.
+    pub fn is_full(&self) -> bool {
+        matches!(self, Self::Store(StoreError::Full { .. }))
     }
 }
 

@@ -24,6 +24,7 @@ use std::time::Duration;
 
 pub use backup::{BackupError, BackupItem, BackupReader, BackupWriter};
 use belfry_engine::Ids;
+use belfry_store::Shortage;
 #[cfg(doc)]
 use belfry_store::Store;
 pub use error::JournalError;
@@ -58,6 +59,11 @@ impl Journal {
     /// How this store writes its ids.
     pub fn ids(&self) -> &Ids {
         &self.ids
+    }
+
+    /// See [`Store::shortage`].
+    pub fn shortage(&self) -> Option<Shortage> {
+        self.space.store.shortage()
     }
 
     /// The position of the oldest event that is kept.

@@ -83,7 +83,9 @@ impl Space {
         self.commit(batch)
     }
 
-    pub fn delete_range(&self, range: Range<Key>) -> Result<(), JournalError> {
+    /// Returns how many keys there were.
+    pub fn delete_range(&self, range: Range<Key>) -> Result<usize, JournalError> {
+        let mut count = 0;
         loop {
             let keys = self.store.keys(
                 &self.namespace,
@@ -91,9 +93,10 @@ impl Space {
                 DELETES_PER_COMMIT,
             )?;
             let is_last = keys.len() < DELETES_PER_COMMIT;
+            count += keys.len();
             self.delete(keys)?;
             if is_last {
-                return Ok(());
+                return Ok(count);
             }
         }
     }

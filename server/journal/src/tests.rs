@@ -206,6 +206,24 @@ fn a_checkpoint_in_the_middle_of_a_commit_replays_only_what_follows_it() {
 }
 
 #[test]
+fn a_checkpoint_that_is_stopped_counts_for_nothing_and_can_be_discarded() {
+    let mut server = Server::new(KEEP_ALL);
+    server.churn(1, 0);
+    server.checkpoint().unwrap();
+    server.enqueue(1500, 200);
+    server.commit().unwrap();
+    let (before, journal) = (server.stored(), &server.journal);
+    let snapshot = server.engine.snapshot();
+    assert!(
+        !journal.write_checkpoint_while(journal.head(), &snapshot, |bytes| bytes == 0).unwrap()
+    );
+    assert_eq!(server.stored().len(), before.len() + 1);
+    journal.discard_other_checkpoints().unwrap();
+    assert!(server.stored() == before);
+    assert!(server.reload().state() == server.state());
+}
+
+#[test]
 fn a_commit_of_many_batches_lands_whole_or_leaves_nothing() {
     let mut outcomes = Vec::new();
     for nth in 1.. {

@@ -2,13 +2,14 @@
 
 mod config;
 mod driver;
+mod outage;
 mod server;
 mod service;
 
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
 use belfry_journal::JournalError;
-use belfry_store::{SledStore, Store};
+use belfry_store::Store;
 pub use config::Config;
 use tokio::{net::TcpListener, task::JoinHandle};
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -69,13 +70,11 @@ pub struct Node {
 }
 
 impl Node {
-    /// Opens the data folder, recovers its state, and returns once calls are being served.
+    /// Opens the data folder, recovers its state, and returns once calls are being served. On a
+    /// disk that is too full for that, it waits for room.
     pub async fn start(config: Config) -> Result<Self, StartError> {
         config.check()?;
-        let folder = config.data_dir.clone();
-        let store = tokio::task::spawn_blocking(move || SledStore::open(&folder)).await;
-        let store = store.map_err(|_| Failure::Internal)?;
-        let store = store.map_err(|error| Failure::from(JournalError::from(error)))?;
+        let store = outage::open_store(&config.data_dir).await?;
         Self::start_on(Arc::new(store), &config).await
     }
 

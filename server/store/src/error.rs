@@ -33,7 +33,8 @@ pub enum StoreError {
     /// The folder does not hold what was committed to it.
     #[error(
         "the data folder {folder} is damaged: {detail}. Going on could lose runs or repeat them. \
-         Restore the whole folder from a backup, or move it aside to start empty"
+         Move the folder aside, then start empty or restore a backup with \
+         `belfry restore FILE --data-dir DIR`; `belfry verify` checks a backup first"
     )]
     Damaged {
         /// The data folder.
@@ -63,8 +64,20 @@ pub enum StoreError {
     )]
     NotDurable,
 
+    /// There was no room for a write.
+    #[error(
+        "the disk that holds the data folder {folder} is full ({cause}); free some space, and \
+         the server goes on by itself"
+    )]
+    Full {
+        /// The data folder.
+        folder: PathBuf,
+        /// Which limit was reached.
+        cause: io::ErrorKind,
+    },
+
     /// The storage refused a read or a write.
-    #[error("cannot use {place}: {cause}. Check its free space, permissions and disk")]
+    #[error("cannot use {place}: {cause}. Check its permissions and its disk")]
     Io {
         /// Where the data is kept.
         place: String,

@@ -38,6 +38,15 @@ pub struct Epoch(pub u64);
 /// A key and its value.
 pub type Entry = (Vec<u8>, Vec<u8>);
 
+/// A store is running out of room. What it has left is for finishing and removing work.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Shortage {
+    /// What is short and what to do about it, for those whose work is refused.
+    pub reason: String,
+    /// So little is left that large writes which can wait, such as checkpoints, should.
+    pub is_critical: bool,
+}
+
 /// An ordered map of bytes to bytes for each namespace. Every call blocks, and may come from any thread.
 ///
 /// Each read sees one moment between two commits, and nothing that is not yet durable.
@@ -72,4 +81,10 @@ pub trait Store: Send + Sync + 'static {
         range: Range<&[u8]>,
         limit: usize,
     ) -> Result<Vec<Vec<u8>>, StoreError>;
+
+    /// Whether new work should be refused for lack of room. Commits still go through. It is cheap,
+    /// and a writer should ask after each commit and now and then.
+    fn shortage(&self) -> Option<Shortage> {
+        None
+    }
 }

@@ -11,7 +11,13 @@ use belfry_node::{Config, Node};
 use belfry_runner::{Screen, spelling};
 use bytesize::ByteSize;
 
-use crate::{health, signals::StopSignals};
+use crate::{
+    health,
+    signals::{self, StopSignals},
+};
+
+/// The store survives an exit at any moment, so a reload or a stuck disk is not waited for.
+const STOP_LIMIT: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 #[group(id = "serve")]
@@ -38,7 +44,9 @@ pub struct Args {
 
 pub async fn run(args: Args, screen: Screen) -> anyhow::Result<()> {
     let mut signals = StopSignals::listen()?;
-    let server = Server::start(&args).await?;
+    let Some(server) = signals.unless_stopped(Server::start(&args)).await.transpose()? else {
+        return Ok(());
+    };
     server.announce(&screen);
     let result = tokio::select! {
         () = signals.next() => Ok(()),
@@ -63,6 +71,7 @@ impl Server {
             Some(address) => Some(health::bind(address).await?),
             None => None,
         };
+        signals::survive_file_size_limit()?;
         let start_time = SystemTime::now();
         let node = Node::start(Config {
             data_dir: args.data_dir.clone(),
@@ -94,7 +103,11 @@ impl Server {
     }
 
     pub async fn stop(self) {
-        self.node.stop().await;
+        if tokio::time::timeout(STOP_LIMIT, self.node.stop()).await.is_err() {
+            tracing::warn!(
+                "exiting while the store is still busy; all that was answered is on disk"
+            );
+        }
     }
 }
 

@@ -32,8 +32,11 @@ pub async fn run(args: Args, screen: Screen) -> anyhow::Result<()> {
     let file = JobFile::load(&args.file)?;
     let commands = CommandWorker::new(&file)?;
     args.worker.labels()?;
-    let signals = StopSignals::listen()?;
-    let server = Server::start(&args.server).await?;
+    let mut signals = StopSignals::listen()?;
+    let Some(server) = signals.unless_stopped(Server::start(&args.server)).await.transpose()?
+    else {
+        return Ok(());
+    };
     let result = tokio::select! {
         result = work(&args, &file, commands, &server, signals, &screen) => result,
         // The supervisors stop the commands when this process exits.
@@ -56,7 +59,10 @@ async fn work(
     let ledger =
         Ledger::open(&folder).with_context(|| format!("cannot use {}", folder.display()))?;
 
-    let declared = apply::declare(file, &server.client).await?;
+    let Some(declared) = signals.unless_stopped(apply::declare(file, &server.client)).await else {
+        return Ok(());
+    };
+    let declared = declared?;
     server.announce(screen);
     for line in declared.lines() {
         screen.line(line.into()).await;

@@ -91,6 +91,8 @@ pub struct Engine {
     /// On the steady clock.
     loaded_at: Micros,
     steps: Steps,
+    /// Why the store has no room for new work, if it has none.
+    store_shortage: Option<String>,
 
     // The rest is derived from the state, or starts afresh with each load.
     job_ids: BTreeMap<Name, JobId>,
@@ -139,6 +141,7 @@ impl Engine {
             fence_floor: now.wall.max(1).unsigned_abs(),
             loaded_at: now.steady,
             steps: Steps::at_load(state.counters.run, now),
+            store_shortage: None,
             job_ids: BTreeMap::new(),
             rules: Table::default(),
             calendars: Calendars(calendars.collect()),
@@ -196,6 +199,11 @@ impl Engine {
         let before = std::mem::replace(&mut self.now, now);
         self.allow_for_stall(now.steady - before.steady - IDLE_TICK);
         self.allow_for_step((now.wall - before.wall) - (now.steady - before.steady));
+    }
+
+    /// While there is a reason, calls that add jobs or runs are refused with it. All else goes on.
+    pub fn set_store_shortage(&mut self, reason: Option<String>) {
+        self.store_shortage = reason;
     }
 
     /// Does what is due: leases, timeouts, slots, and giving runs to workers.
@@ -276,6 +284,9 @@ impl Engine {
     }
 
     fn check_room(&self) -> Result<(), Refusal> {
+        if let Some(reason) = &self.store_shortage {
+            return Err(Refusal::Full(reason.clone()));
+        }
         let budget = self.settings.memory_budget_bytes;
         let used_up = if (self.state.bytes() + self.dispatcher.bytes()) as u64 > budget {
             format!("the server's memory budget of {budget} bytes is used up")

@@ -11,6 +11,7 @@ use super::{
     clock::Clock,
     handoff::{Decided, Handoff},
     housekeeper::Checkpoint,
+    room::RoomWatch,
 };
 
 /// How often the journal gets a turn when nothing happens, so that its history still ages.
@@ -21,11 +22,13 @@ pub(super) fn run(
     handoff: &Handoff,
     head: watch::Sender<Position>,
     to_housekeeper: mpsc::Sender<Checkpoint>,
+    mut room: RoomWatch,
     clock: &Clock,
 ) -> Result<(), JournalError> {
     let mut spent = Vec::new();
     while let Some(decided) = handoff.take(spent, IDLE_TURN) {
         spent = commit(tenure, decided, &head, &to_housekeeper, clock.running_for())?;
+        room.look(tenure);
     }
     Ok(())
 }

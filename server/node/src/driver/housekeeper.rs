@@ -5,15 +5,20 @@ use std::{
         atomic::{AtomicBool, Ordering},
         mpsc::{Receiver, RecvTimeoutError},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use belfry_engine::Snapshot;
 use belfry_journal::{Journal, JournalError, Position};
+use tokio_util::sync::CancellationToken;
 
 use super::clock::Clock;
 
 const ROUND: Duration = Duration::from_millis(200);
+/// A checkpoint up to this size is written however little room there is, so that trimming goes on.
+const SMALL_CHECKPOINT_BYTES: usize = 1024 * 1024;
+/// How long to wait after a checkpoint that did not fit.
+const NO_ROOM_PAUSE: Duration = Duration::from_secs(30);
 
 /// The state at a position of the log.
 pub(super) type Checkpoint = (Position, Snapshot);
@@ -35,18 +40,33 @@ impl Housekeeper {
         &self,
         journal: &Journal,
         checkpoints: Receiver<Checkpoint>,
+        stop: &CancellationToken,
         clock: &Clock,
     ) -> Result<(), JournalError> {
-        let mut has_asked = false;
+        // A checkpoint can always wait, so it must neither hold up an exit nor fill the disk.
+        let may_go_on = |stored_bytes| {
+            let has_room = stored_bytes < SMALL_CHECKPOINT_BYTES
+                || !journal.shortage().is_some_and(|shortage| shortage.is_critical);
+            has_room && !stop.is_cancelled()
+        };
+        let (mut has_asked, mut may_ask_at) = (false, Instant::now());
         loop {
             let has_trimmed = journal.trim(clock.running_for())?;
-            if !has_asked && journal.wants_checkpoint(clock.running_for()) {
+            if !has_asked
+                && may_ask_at <= Instant::now()
+                && journal.wants_checkpoint(clock.running_for())
+            {
                 has_asked = true;
                 self.wants_snapshot.store(true, Ordering::Relaxed);
             }
             match checkpoints.recv_timeout(if has_trimmed { Duration::ZERO } else { ROUND }) {
                 Ok((position, snapshot)) => {
-                    journal.write_checkpoint(position, &snapshot)?;
+                    let is_whole =
+                        journal.write_checkpoint_while(position, &snapshot, may_go_on)?;
+                    if !is_whole && !stop.is_cancelled() {
+                        journal.discard_other_checkpoints()?;
+                        may_ask_at = Instant::now() + NO_ROOM_PAUSE;
+                    }
                     has_asked = false;
                 }
                 Err(RecvTimeoutError::Timeout) => {}

@@ -8,6 +8,7 @@ mod clock;
 mod committer;
 mod handoff;
 mod housekeeper;
+mod room;
 mod sessions;
 mod tenure;
 mod watchers;
@@ -15,7 +16,6 @@ mod watchers;
 use std::{
     sync::{Arc, mpsc},
     thread,
-    time::Duration,
 };
 
 use belfry_engine::{Engine, Now, Settings};
@@ -25,6 +25,7 @@ use clock::Clock;
 pub(crate) use clock::wall_time;
 use handoff::{Decided, Handoff};
 use housekeeper::Housekeeper;
+use room::RoomWatch;
 pub(crate) use sessions::Mailbox;
 use tenure::Command;
 pub(crate) use tenure::{Tenure, unavailable};
@@ -32,16 +33,20 @@ use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tonic::Status;
 
-use crate::{Config, Failure};
+use crate::{
+    Config, Failure,
+    outage::{Outage, RETRY_PAUSE},
+};
 
 /// A batch takes no more commands once it has this many, or this many events, so that a flood of
 /// calls leaves room for timers.
 const BATCH_FULL: usize = 8192;
-const RELOAD_PAUSE: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
 enum Phase {
     Loading,
+    /// Waiting for room in the store, with what to tell callers.
+    Full(String),
     Serving(Arc<Tenure>),
     Failed(Failure),
     Stopped,
@@ -58,6 +63,7 @@ impl Namespace {
             Phase::Loading => Err(Status::unavailable(
                 "the server could not write to its store and is recovering; its log has the cause",
             )),
+            Phase::Full(reason) => Err(Status::resource_exhausted(reason)),
             Phase::Failed(_) | Phase::Stopped => Err(unavailable()),
         }
     }
@@ -83,7 +89,7 @@ pub(crate) struct Driver {
 }
 
 impl Driver {
-    /// Returns once the namespace has been loaded.
+    /// Returns once the namespace has been loaded, or is waiting for room to be.
     pub async fn start(
         store: Arc<dyn Store>,
         name: &str,
@@ -136,14 +142,13 @@ struct Owner {
 
 impl Owner {
     fn run(self) {
-        let mut has_served = false;
+        let (mut has_started, mut outage) = (false, Outage::default());
         let last_phase = loop {
             let clock = Clock::start();
             let error = match self.load(&clock) {
                 Ok((journal, engine)) => {
-                    if std::mem::replace(&mut has_served, true) {
-                        tracing::warn!("recovered from the store; serving again");
-                    }
+                    has_started = true;
+                    outage.end();
                     match self.serve(journal, engine, &clock) {
                         Ok(()) => break Phase::Stopped,
                         Err(error) => error,
@@ -151,11 +156,16 @@ impl Owner {
                 }
                 Err(error) => error,
             };
-            if !has_served || !error.is_transient() {
+            if error.is_full() {
+                self.phase.send_replace(Phase::Full(error.to_string()));
+                has_started = true;
+            } else if has_started && error.is_transient() {
+                self.phase.send_replace(Phase::Loading);
+            } else {
                 break Phase::Failed(error.into());
             }
-            tracing::error!(%error, "calls are refused and nothing fires until the store works again");
-            thread::sleep(RELOAD_PAUSE);
+            outage.note(&error);
+            thread::sleep(RETRY_PAUSE);
             if self.stop.is_cancelled() {
                 break Phase::Stopped;
             }
@@ -179,16 +189,18 @@ impl Owner {
         let handoff = Handoff::default();
         let housekeeper = Housekeeper::default();
         let (to_housekeeper, checkpoints) = mpsc::channel();
+        let mut room = RoomWatch::default();
+        room.look(&tenure);
         self.phase.send_replace(Phase::Serving(tenure.clone()));
 
         thread::scope(|scope| {
             let committer = spawn(scope, "committer", || {
                 let _closing = handoff.close_on_drop();
-                committer::run(&tenure, &handoff, head, to_housekeeper, clock)
+                committer::run(&tenure, &handoff, head, to_housekeeper, room, clock)
             });
             let cleaner = spawn(scope, "housekeeper", || {
                 let _closing = handoff.close_on_drop();
-                housekeeper.run(tenure.journal(), checkpoints, clock)
+                housekeeper.run(tenure.journal(), checkpoints, &self.stop, clock)
             });
             {
                 let _closing = handoff.close_on_drop();

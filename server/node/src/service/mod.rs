@@ -40,6 +40,15 @@ impl Service {
             _ => Ok((self.namespace.tenure()?, request.into_inner())),
         }
     }
+
+    /// Like [`Service::open`], for a call that waits or follows. To its caller a full disk is an
+    /// outage to ride out.
+    fn open_to_wait<T>(&self, request: Request<T>) -> Result<(Arc<Tenure>, T), Status> {
+        self.open(request).map_err(|status| match status.code() {
+            Code::ResourceExhausted => Status::unavailable(status.message()),
+            _ => status,
+        })
+    }
 }
 
 /// Makes a call that the engine may refuse.

@@ -168,7 +168,7 @@ impl Scheduler for Service {
     }
 
     async fn wait_run(&self, request: Request<api::WaitRunRequest>) -> Reply<api::WaitRunResponse> {
-        let (tenure, request) = self.open(request)?;
+        let (tenure, request) = self.open_to_wait(request)?;
         Ok(Response::new(api::WaitRunResponse { run: Some(runs::wait(&tenure, request).await?) }))
     }
 
@@ -332,7 +332,7 @@ impl Scheduler for Service {
         &self,
         request: Request<api::StreamEventsRequest>,
     ) -> Reply<Self::StreamEventsStream> {
-        let (tenure, request) = self.open(request)?;
+        let (tenure, request) = self.open_to_wait(request)?;
         events::stream(tenure, request).map(Response::new)
     }
 
@@ -342,7 +342,7 @@ impl Scheduler for Service {
         &self,
         request: Request<api::StreamRunLogRequest>,
     ) -> Reply<Self::StreamRunLogStream> {
-        let (tenure, request) = self.open(request)?;
+        let (tenure, request) = self.open_to_wait(request)?;
         runs::log(tenure, request).await.map(Response::new)
     }
 }

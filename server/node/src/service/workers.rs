@@ -32,7 +32,7 @@ impl Workers for Service {
         &self,
         request: Request<Streaming<api::WorkRequest>>,
     ) -> Result<Response<Self::WorkStream>, Status> {
-        let (tenure, messages) = self.open(request)?;
+        let (tenure, messages) = self.open_to_wait(request)?;
         let (id, mailbox) = tenure.sessions().open();
         let session =
             Arc::new(Session { id, tenure, room_for_acks: Semaphore::new(MAX_UNSENT_ACKS) });

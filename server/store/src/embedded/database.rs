@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 
@@ -11,11 +12,12 @@ use super::fault::{Fault, contain};
 use super::folder::{Folder, sync_all_in};
 use super::layout::{SEGMENT_BYTES, Space, TALLY_KEY, Tally, spacer_keys, take};
 use super::mark::Mark;
+use super::periodic::Periodic;
 use super::plan::Plan;
 use super::recovery::recover;
 use super::snapshot::{Snapshot, reclaim};
+use super::spare::sparing_damaged_files;
 use super::sync::syncs;
-use super::waker::Waker;
 use crate::batch::Changes;
 use crate::{Epoch, StoreError};
 
@@ -24,13 +26,14 @@ const CACHE_BYTES: u64 = 32 * 1024 * 1024;
 
 pub(super) struct Database {
     sled: sled::Db,
-    _waker: Waker,
+    _waker: Periodic,
     /// Held from a commit's epoch check until it is durable.
     writer: Mutex<Writer>,
     /// The version that is on disk. Readers skip later values.
     durable: AtomicU64,
     /// A version within the latest commit to delete or replace a value, set before it does so.
     last_removal: AtomicU64,
+    live_bytes: AtomicU64,
     failed: AtomicBool,
 }
 
@@ -56,12 +59,16 @@ impl Database {
     /// Recovers the folder's database, and proves that it is whole and that its writes are durable.
     pub(super) fn open(folder: &Folder) -> Result<Database, Fault> {
         folder.prepare_sled(reclaim)?;
+        let (mark, marked_version) = Mark::open(&folder.mark())?;
+        sparing_damaged_files(folder, || Database::recover(folder, mark, marked_version))
+    }
+
+    fn recover(folder: &Folder, mark: Mark, marked_version: u64) -> Result<Database, Fault> {
         let config = config(&folder.sled());
         let sled = config.open()?;
-        let waker = Waker::start(config, sled.clone())?;
+        let waker = start_waker(config, sled.clone())?;
         sync_all_in(&folder.sled())?;
-        let mark = folder.mark()?;
-        let tally = recover(&sled, mark.read()?)?;
+        let (tally, live_bytes) = recover(&sled, marked_version)?;
 
         let database = Database {
             sled,
@@ -69,6 +76,7 @@ impl Database {
             writer: Mutex::new(Writer { tally, mark, epochs: HashMap::new() }),
             durable: AtomicU64::new(tally.version),
             last_removal: AtomicU64::new(0),
+            live_bytes: AtomicU64::new(live_bytes),
             failed: AtomicBool::new(false),
         };
         if !syncs(|| database.write(&mut *database.writer()?, []))? {
@@ -79,6 +87,11 @@ impl Database {
 
     pub(super) fn has_failed(&self) -> bool {
         self.failed.load(SeqCst)
+    }
+
+    /// The size of all values.
+    pub(super) fn live_bytes(&self) -> u64 {
+        self.live_bytes.load(SeqCst)
     }
 
     pub(super) fn acquire(&self, space: &Space) -> Result<Epoch, Fault> {
@@ -152,13 +165,14 @@ impl Database {
         changes: impl IntoIterator<Item = (Vec<u8>, Option<&'a [u8]>)>,
     ) -> Result<(), Fault> {
         self.or_fail(|| {
-            let mut plan = Plan::after(writer.tally);
+            let mut plan = Plan::after(writer.tally, self.live_bytes());
             for (key, value) in changes {
                 plan.change(&self.sled, key, value)?;
             }
             if plan.removes() {
                 self.last_removal.store(writer.tally.version + 1, SeqCst);
             }
+            self.live_bytes.store(plan.live_bytes, SeqCst);
             writer.tally = plan.apply(&self.sled)?;
             self.sled.flush()?;
             self.durable.store(writer.tally.version, SeqCst);
@@ -170,6 +184,17 @@ impl Database {
     fn or_fail<T>(&self, step: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
         contain(step).inspect_err(|_| self.failed.store(true, SeqCst))
     }
+}
+
+/// On one of its paths, sled notes a write error without waking the flush that waits for that write. Any
+/// further attempt to write does wake it, so this makes one.
+fn start_waker(config: sled::Config, sled: sled::Db) -> std::io::Result<Periodic> {
+    Periodic::start("store-waker", Duration::from_millis(500), move || {
+        if config.global_error().is_err() {
+            // This fails with the same error, and writes nothing.
+            let _ = sled.insert(b"wake", &[]);
+        }
+    })
 }
 
 /// sled's background flusher stays on, since it also cleans segments.

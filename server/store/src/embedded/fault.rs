@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::io;
+use std::io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
 use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 use std::sync::Once;
@@ -26,6 +27,11 @@ impl Fault {
     pub(super) fn in_folder(self, folder: &Path) -> StoreError {
         match self {
             Fault::Damaged(detail) => StoreError::Damaged { folder: folder.to_owned(), detail },
+            Fault::Io(cause)
+                if matches!(cause.kind(), StorageFull | QuotaExceeded | FileTooLarge) =>
+            {
+                StoreError::Full { folder: folder.to_owned(), cause: cause.kind() }
+            }
             Fault::Io(cause) => {
                 StoreError::Io { place: format!("the data folder {}", folder.display()), cause }
             }

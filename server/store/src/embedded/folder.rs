@@ -35,17 +35,17 @@ impl Folder {
 
         // sled's files get their name only once they are whole and the format file exists. So a kill at any
         // step leaves a state that can be told apart from a store with a part deleted.
-        let (sled, unfinished) = (folder.sled(), folder.path.join("sled.new"));
+        let (sled, unfinished) = (folder.sled(), folder.unnamed_sled());
         if !folder.has_format()? {
             if sled.try_exists()? {
                 return Err(Fault::damaged("the file `format` is missing"));
             }
-            if unfinished.try_exists()? {
-                fs::remove_dir_all(&unfinished)?;
-            }
+            remove_if_there(&unfinished)?;
             create_private(&unfinished)?;
             create(&unfinished)?;
             sync_all_in(&unfinished)?;
+            Mark::create(&folder.mark())?;
+            sync(&folder.path)?;
             folder.write_format()?;
         }
         if !sled.try_exists()? && unfinished.try_exists()? {
@@ -63,13 +63,23 @@ impl Folder {
         self.path.join("sled")
     }
 
-    pub(super) fn mark(&self) -> io::Result<Mark> {
-        Mark::open(&self.path.join("high-water"))
+    /// Where a set of sled's files is put together.
+    pub(super) fn unnamed_sled(&self) -> PathBuf {
+        self.path.join("sled.new")
+    }
+
+    /// The file that holds all of sled's data.
+    pub(super) fn data(&self) -> PathBuf {
+        self.sled().join("db")
+    }
+
+    pub(super) fn mark(&self) -> PathBuf {
+        self.path.join("high-water")
     }
 
     /// Readies sled's files to be opened. `meanwhile` is called while an earlier user still has them.
     pub(super) fn prepare_sled(&self, meanwhile: impl Fn()) -> Result<(), Fault> {
-        let data = self.sled().join("db");
+        let data = self.data();
         if !data.try_exists()? {
             return Err(Fault::damaged("the file `sled/db` is missing"));
         }
@@ -146,10 +156,14 @@ impl Drop for Lock {
 }
 
 /// Durably creates a directory and its missing parents, for their owner only.
-fn create_private(path: &Path) -> io::Result<()> {
+pub(super) fn create_private(path: &Path) -> io::Result<()> {
     let missing = path.ancestors().take_while(|directory| !directory.exists()).count();
     DirBuilder::new().recursive(true).mode(0o700).create(path)?;
     path.ancestors().skip(1).take(missing).try_for_each(sync)
+}
+
+pub(super) fn remove_if_there(directory: &Path) -> io::Result<()> {
+    if directory.try_exists()? { fs::remove_dir_all(directory) } else { Ok(()) }
 }
 
 /// Syncs a directory and what is in it. sled syncs neither its `conf` nor the names of its files.
@@ -160,6 +174,6 @@ pub(super) fn sync_all_in(directory: &Path) -> io::Result<()> {
     sync(directory)
 }
 
-fn sync(path: &Path) -> io::Result<()> {
+pub(super) fn sync(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()
 }

@@ -96,6 +96,11 @@ impl Head {
         self.length == value.len() && self.checksum == Head::new(self.version, key, value).checksum
     }
 
+    /// Roughly what the value takes in sled's file.
+    pub(super) fn stored_bytes(self, key: &[u8]) -> u64 {
+        (key.len() + HEAD_BYTES + self.length) as u64
+    }
+
     /// The keys of the value's pieces, in order. There are none if it is stored with its head.
     pub(super) fn piece_keys(self) -> impl Iterator<Item = Vec<u8>> {
         let pieces = if self.is_split() { self.length.div_ceil(PIECE_BYTES) } else { 0 };

@@ -1,32 +1,44 @@
 //! The embedded store: sled in a data folder. `docs/storage.md` explains the guards around it.
 
 mod database;
+mod disk;
 mod fault;
 mod folder;
+mod gauge;
 mod layout;
 mod mark;
+mod periodic;
 mod plan;
 mod recovery;
 mod snapshot;
+mod spare;
 mod sync;
-mod waker;
 
+use std::io;
 use std::ops::Range;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
 use self::database::Database;
 use self::fault::{Fault, contain};
 use self::folder::Folder;
+use self::gauge::Gauge;
 use self::layout::Space;
-use crate::{Batch, Entry, Epoch, Store, StoreError};
+use crate::{Batch, Entry, Epoch, Shortage, Store, StoreError};
+
+/// The least time between two attempts to reopen on a full disk, however many namespaces ask.
+const FULL_DISK_PAUSE: Duration = Duration::from_millis(250);
 
 /// A [`Store`] in a folder on a local disk, for one process at a time.
 pub struct SledStore {
     /// `None` after a failed attempt to reopen. Declared first, so that it closes before the folder is unlocked.
     database: RwLock<Option<Database>>,
     folder: Folder,
+    gauge: Mutex<Gauge>,
+    /// Until when the disk is taken to be as full as the last attempt to reopen found it.
+    full_until: Mutex<Option<(Instant, io::ErrorKind)>>,
 }
 
 impl SledStore {
@@ -36,7 +48,13 @@ impl SledStore {
     pub fn open(folder: &Path) -> Result<SledStore, StoreError> {
         let open = || {
             let folder = Folder::open(folder, Database::create)?;
-            Ok(SledStore { database: RwLock::new(Some(Database::open(&folder)?)), folder })
+            let database = RwLock::new(Some(Database::open(&folder)?));
+            Ok(SledStore {
+                database,
+                folder,
+                gauge: Mutex::default(),
+                full_until: Mutex::default(),
+            })
         };
         contain(open).map_err(|fault| fault.in_folder(folder))
     }
@@ -51,7 +69,7 @@ impl SledStore {
     }
 
     /// sled repeats a write error until it is reopened, and shows writes that the disk never took.
-    fn reopen_if_failed(&self) -> Result<(), Fault> {
+    fn reopen_if_failed(&self) -> Result<(), StoreError> {
         let works = |database: &Option<Database>| {
             database.as_ref().is_some_and(|database| !database.has_failed())
         };
@@ -59,11 +77,24 @@ impl SledStore {
             return Ok(());
         }
         let mut database = self.database.write();
-        if !works(&database) {
-            drop(database.take());
-            *database = Some(Database::open(&self.folder)?);
-            tracing::info!(folder = %self.folder.path().display(), "reopened the store after a failed write");
+        if works(&database) {
+            return Ok(());
         }
+        let (folder, start) = (self.folder.path(), Instant::now());
+        if let Some((_, cause)) = self.full_until.lock().filter(|(until, _)| start < *until) {
+            return Err(StoreError::Full { folder: folder.to_owned(), cause });
+        }
+        let reopened = contain(|| {
+            drop(database.take());
+            Database::open(&self.folder)
+        });
+        let reopened = reopened.map_err(|fault| fault.in_folder(folder));
+        if let Err(StoreError::Full { cause, .. }) = reopened {
+            let pause = start.elapsed().max(FULL_DISK_PAUSE);
+            *self.full_until.lock() = Some((Instant::now() + pause, cause));
+        }
+        *database = Some(reopened?);
+        tracing::info!(folder = %folder.display(), "reopened the store after a failed write");
         Ok(())
     }
 }
@@ -71,7 +102,7 @@ impl SledStore {
 impl Store for SledStore {
     fn acquire(&self, namespace: &str) -> Result<Epoch, StoreError> {
         let space = Space::of(namespace)?;
-        contain(|| self.reopen_if_failed()).map_err(|fault| fault.in_folder(self.folder.path()))?;
+        self.reopen_if_failed()?;
         self.with_database(|database| database.acquire(&space))
     }
 
@@ -108,5 +139,13 @@ impl Store for SledStore {
         self.with_database(|database| {
             database.read(|snapshot| snapshot.keys(&space, &range, limit))
         })
+    }
+
+    fn shortage(&self) -> Option<Shortage> {
+        // While the store is closed or the disk cannot be measured, the last reading stands.
+        let _ = self.with_database(|database| {
+            Ok(self.gauge.lock().read(&self.folder, database.live_bytes())?)
+        });
+        self.gauge.lock().shortage(&self.folder)
     }
 }

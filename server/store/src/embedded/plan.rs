@@ -5,13 +5,15 @@ use super::layout::{Head, PIECE_BYTES, TALLY_KEY, Tally};
 
 pub(super) struct Plan {
     tally: Tally,
+    /// The size of all values once it has been applied.
+    pub(super) live_bytes: u64,
     inserts: Vec<(Vec<u8>, sled::IVec)>,
     removals: Vec<Vec<u8>>,
 }
 
 impl Plan {
-    pub(super) fn after(tally: Tally) -> Plan {
-        Plan { tally, inserts: Vec::new(), removals: Vec::new() }
+    pub(super) fn after(tally: Tally, live_bytes: u64) -> Plan {
+        Plan { tally, live_bytes, inserts: Vec::new(), removals: Vec::new() }
     }
 
     /// Sets or deletes a key that this plan has not changed yet.
@@ -27,10 +29,12 @@ impl Plan {
             self.removals.push(key.clone());
             self.removals.extend(old.piece_keys());
             self.tally.remove(old);
+            self.live_bytes -= old.stored_bytes(&key);
         }
         if let Some(value) = value {
             let head = Head::new(self.tally.version, &key, value);
             self.inserts.extend(head.piece_keys().zip(value.chunks(PIECE_BYTES).map(Into::into)));
+            self.live_bytes += head.stored_bytes(&key);
             self.inserts.push((key, head.encode(value).into()));
             self.tally.add(head);
         }

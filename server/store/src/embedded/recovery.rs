@@ -5,8 +5,8 @@ use super::layout::{ALL_HEADS, Head, TALLY_KEY, Tally, pieces_after};
 use super::snapshot::{Snapshot, reclaiming};
 
 /// Reads every value to prove that the tree holds exactly what was committed, then discards the start of a
-/// commit that was cut short.
-pub(super) fn recover(tree: &sled::Tree, marked_version: u64) -> Result<Tally, Fault> {
+/// commit that was cut short. Returns the tally, and the size of all values.
+pub(super) fn recover(tree: &sled::Tree, marked_version: u64) -> Result<(Tally, u64), Fault> {
     let record =
         tree.get(TALLY_KEY)?.ok_or_else(|| Fault::damaged("`sled/db` has lost its contents"))?;
     let tally = Tally::decode(&record)?;
@@ -18,7 +18,7 @@ pub(super) fn recover(tree: &sled::Tree, marked_version: u64) -> Result<Tally, F
     }
 
     let snapshot = Snapshot { tree, version };
-    let mut found = Tally::empty_at(version);
+    let (mut found, mut live_bytes) = (Tally::empty_at(version), 0);
     let mut uncommitted = Vec::new();
     for entry in reclaiming(tree.range(ALL_HEADS)) {
         let (key, record) = entry?;
@@ -28,6 +28,7 @@ pub(super) fn recover(tree: &sled::Tree, marked_version: u64) -> Result<Tally, F
         } else {
             snapshot.value(&key, &record)?;
             found.add(head);
+            live_bytes += head.stored_bytes(&key);
         }
     }
     if found != tally {
@@ -37,5 +38,5 @@ pub(super) fn recover(tree: &sled::Tree, marked_version: u64) -> Result<Tally, F
     for key in uncommitted.into_iter().chain(tree.range(pieces_after(version)).keys()) {
         tree.remove(key?)?;
     }
-    Ok(tally)
+    Ok((tally, live_bytes))
 }

@@ -6,11 +6,12 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use belfry_store::{SledStore, Store, StoreError};
+use belfry_test_disks::Disk;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::ALL;
 use crate::child::{Child, in_child, report};
 use crate::workload::{self, NAMESPACE};
+use crate::{ALL, put};
 
 /// Reports 0, opens the store, and then reports how many steps are durable after each.
 fn write_until_killed(folder: &Path) {
@@ -89,18 +90,21 @@ fn after_a_full_disk_acquire_is_the_way_back() {
         let store = SledStore::open(folder).unwrap();
         let unlimited = getrlimit(Resource::Fsize);
         for limit in [5000, 1 << 20, 1_300_000, 2_500_000] {
-            let epoch = store.acquire(NAMESPACE).unwrap();
+            let (epoch, others_epoch) =
+                (store.acquire(NAMESPACE).unwrap(), store.acquire("other").unwrap());
             setrlimit(Resource::Fsize, Rlimit { current: Some(limit), ..unlimited }).unwrap();
             let (step, error) = (workload::check(&store)..)
                 .find_map(|step| {
                     Some((step, store.commit(NAMESPACE, epoch, workload::batch(step)).err()?))
                 })
                 .unwrap();
-            assert!(matches!(error, StoreError::Io { .. }), "{error}");
+            assert!(matches!(error, StoreError::Full { .. }), "{error}");
             setrlimit(Resource::Fsize, unlimited).unwrap();
 
             assert!(store.acquire(NAMESPACE).unwrap() > epoch);
             assert!((step..=step + 1).contains(&workload::check(&store)));
+            // A namespace that wrote nothing meanwhile has nothing in doubt, and just goes on.
+            store.commit("other", others_epoch, put(b"key", b"value")).unwrap();
             report(limit);
         }
     });
@@ -108,71 +112,40 @@ fn after_a_full_disk_acquire_is_the_way_back() {
     assert_eq!(Child::start(folder.path()).count(), 4);
 }
 
-#[cfg(target_os = "linux")]
-mod on_a_loop_device {
-    use std::fs::{self, File};
-    use std::path::PathBuf;
-    use std::process::Command;
+/// Each round goes on from what the last cut left.
+#[test]
+#[ignore = "needs root, loop devices and mkfs.ext4"]
+fn a_power_cut_loses_nothing_acknowledged() {
+    in_child(write_until_killed);
+    let mut random = fastrand::Rng::with_seed(4);
+    let mut disk = Disk::ext4(256 << 20);
+    let mut steps = 0;
+    for round in 1..=15 {
+        // Some rounds last long enough for sled to clean and reuse its segments.
+        let reports = random.usize(2..if round % 3 == 0 { 3000 } else { 300 });
+        let delay = Duration::from_micros(random.u64(0..3000));
+        let child = killed_writer(&disk.data(), reports, delay);
+        let acknowledged = child.last().unwrap_or(steps + reports as u64 - 1);
+        disk = disk.after_power_cut();
 
-    use super::*;
-
-    fn run(command: &mut Command) {
-        let status = command.status().unwrap_or_else(|error| panic!("{command:?}: {error}"));
-        assert!(status.success(), "{command:?}: {status}");
+        steps = workload::check(&SledStore::open(&disk.data()).unwrap());
+        assert!(
+            steps >= acknowledged,
+            "round {round}: {steps} steps for {acknowledged} acknowledged"
+        );
     }
+}
 
-    struct Mount(PathBuf);
-
-    impl Mount {
-        fn of(image: &Path) -> Mount {
-            let point = image.with_extension("mount");
-            fs::create_dir_all(&point).unwrap();
-            // A long journal interval, so that only syncs bring anything to the image.
-            run(Command::new("mount").args(["-o", "loop,commit=300"]).arg(image).arg(&point));
-            Mount(point)
-        }
-
-        fn data(&self) -> PathBuf {
-            self.0.join("data")
-        }
-    }
-
-    impl Drop for Mount {
-        fn drop(&mut self) {
-            let _ = Command::new("umount").arg("--lazy").arg(&self.0).status();
-        }
-    }
-
-    /// A copy of a mounted image holds only what has reached the device. Each round goes on from the last copy.
-    #[test]
-    #[ignore = "needs root, loop devices and mkfs.ext4"]
-    fn a_power_cut_loses_nothing_acknowledged() {
-        in_child(write_until_killed);
-        let root = tempfile::tempdir().unwrap();
-        let image = |round: u32| root.path().join(format!("{round}.img"));
-        File::create(image(0)).unwrap().set_len(256 << 20).unwrap();
-        run(Command::new("mkfs.ext4")
-            .args(["-q", "-E", "lazy_itable_init=0,lazy_journal_init=0"])
-            .arg(image(0)));
-
-        let mut random = fastrand::Rng::with_seed(4);
-        let mut mount = Mount::of(&image(0));
-        let mut steps = 0;
-        for round in 1..=15 {
-            // Some rounds last long enough for sled to clean and reuse its segments.
-            let reports = random.usize(2..if round % 3 == 0 { 3000 } else { 300 });
-            let child =
-                killed_writer(&mount.data(), reports, Duration::from_micros(random.u64(0..3000)));
-            let acknowledged = child.last().unwrap_or(steps + reports as u64 - 1);
-            run(Command::new("cp").arg("--sparse=always").arg(image(round - 1)).arg(image(round)));
-            mount = Mount::of(&image(round));
-            fs::remove_file(image(round - 1)).unwrap();
-
-            steps = workload::check(&SledStore::open(&mount.data()).unwrap());
-            assert!(
-                steps >= acknowledged,
-                "round {round}: {steps} steps for {acknowledged} acknowledged"
-            );
-        }
+#[test]
+#[ignore = "needs root, loop devices and mkfs.ext4"]
+fn the_mark_is_soon_safe_from_a_power_cut() {
+    let disk = Disk::ext4(64 << 20);
+    let store = SledStore::open(&disk.data()).unwrap();
+    workload::advance(&store, 3);
+    let mark = |disk: &Disk| std::fs::read(disk.data().join("high-water")).unwrap();
+    let start = Instant::now();
+    while mark(&disk.after_power_cut()) != mark(&disk) {
+        // After 30 seconds Linux would write it unasked.
+        assert!(start.elapsed() < Duration::from_secs(20), "the mark was never synced");
     }
 }

@@ -1,4 +1,5 @@
-//! A damaged folder is refused, never opened with less in it (guard 5).
+//! A damaged folder is refused, never opened with less in it (guards 5 and 6). The black-box
+//! tests cut and flip each file at random.
 
 use std::fs;
 use std::path::Path;
@@ -10,6 +11,7 @@ use crate::guards::raw_sled;
 use crate::workload;
 
 fn assert_refused(folder: &Path, expected: &str) {
+    let before = files(folder);
     // Twice, since the first attempt must not make the damage look like an older, sound store.
     for _ in 0..2 {
         let error = SledStore::open(folder).err().expect("a damaged folder opened");
@@ -17,6 +19,7 @@ fn assert_refused(folder: &Path, expected: &str) {
             matches!(&error, StoreError::Damaged { detail, .. } if detail.contains(expected)),
             "{error}"
         );
+        assert!(files(folder) == before, "the refusal changed the folder");
     }
 }
 
@@ -26,6 +29,7 @@ fn a_deleted_part_is_refused() {
         ("sled", "`sled/db` is missing"),
         ("sled/db", "`sled/db` is missing"),
         ("format", "`format`"),
+        ("high-water", "`high-water` is missing"),
     ] {
         let folder = filled(3);
         let path = folder.path().join(part);
@@ -49,17 +53,52 @@ fn a_store_that_went_back_in_time_is_refused() {
 }
 
 #[test]
-fn a_torn_lagging_or_missing_mark_does_not_block_opening() {
+fn a_torn_or_lagging_mark_does_not_block_opening() {
     let folder = filled(3);
     let path = folder.path().join("high-water");
     let lagging = fs::read(&path).unwrap();
     let torn = [&[0x7f; 4], &lagging[4..]].concat();
-    for mark in [&lagging[..], &torn, &lagging[..9], &[]] {
+    for mark in [&lagging[..], &torn, &lagging[..20]] {
         fs::write(&path, mark).unwrap();
         workload::advance(&SledStore::open(folder.path()).unwrap(), 1);
     }
-    fs::remove_file(&path).unwrap();
-    assert_eq!(workload::check(&SledStore::open(folder.path()).unwrap()), 7);
+    assert_eq!(workload::check(&SledStore::open(folder.path()).unwrap()), 6);
+}
+
+/// An interrupted copy of a folder can cut both files short.
+#[test]
+fn a_store_that_has_lost_its_mark_is_refused() {
+    let folder = filled(3);
+    fs::write(folder.path().join("high-water"), "").unwrap();
+    assert_refused(folder.path(), "`high-water` fails its check");
+}
+
+#[test]
+fn a_store_that_was_refused_is_whole_once_the_damage_is_undone() {
+    let folder = filled(40);
+    let path = folder.path().join("sled/db");
+    let flip = || {
+        let mut bytes = fs::read(&path).unwrap();
+        (100_000..bytes.len()).step_by(100_000).for_each(|at| bytes[at] ^= 1);
+        fs::write(&path, bytes).unwrap();
+    };
+    flip();
+    assert_refused(folder.path(), "");
+    flip();
+    assert_eq!(workload::check(&SledStore::open(folder.path()).unwrap()), 40);
+}
+
+#[test]
+fn a_kill_while_copying_or_putting_back_leaves_a_folder_that_opens() {
+    let folder = filled(3);
+    let path = |name| folder.path().join(name);
+    for (whole, rubbish) in [("sled", "sled.new"), ("sled.new", "sled.old"), ("sled", "sled.old")] {
+        fs::rename(path("sled"), path(whole)).unwrap();
+        fs::create_dir(path(rubbish)).unwrap();
+        fs::write(path(rubbish).join("db"), "half written").unwrap();
+        assert_eq!(workload::check(&SledStore::open(folder.path()).unwrap()), 3);
+        assert!(!path("sled.new").exists() && !path("sled.old").exists());
+    }
 }
 
 #[test]
@@ -75,49 +114,4 @@ fn a_value_lost_or_changed_inside_sled_is_refused() {
         drop(sled);
         assert_refused(folder.path(), expected);
     }
-}
-
-/// Harms one of sled's files in many copies of a folder. Harm to unused space may go unnoticed.
-fn refused_or_whole(rounds: u32, harm: impl Fn(&mut Vec<u8>, &mut fastrand::Rng)) {
-    // Two openings, so that sled's snapshot covers a part of the data and its log the rest.
-    let original = filled(40);
-    workload::advance(&SledStore::open(original.path()).unwrap(), 40);
-    let original = files(original.path());
-
-    let mut random = fastrand::Rng::with_seed(5);
-    let mut refused = 0;
-    for round in 0..rounds {
-        let target =
-            ["sled/conf", "sled/snap", "sled/db", "sled/db", "sled/db"][round as usize % 5];
-        let copy = tempfile::tempdir().unwrap();
-        fs::create_dir(copy.path().join("sled")).unwrap();
-        for (path, mut bytes) in original.clone() {
-            if path.to_str().unwrap().starts_with(target) {
-                harm(&mut bytes, &mut random);
-            }
-            fs::write(copy.path().join(path), bytes).unwrap();
-        }
-        match SledStore::open(copy.path()) {
-            Ok(store) => assert_eq!(workload::check(&store), 80, "round {round}"),
-            Err(StoreError::Damaged { .. }) => refused += 1,
-            Err(other) => panic!("round {round}: {other}"),
-        }
-    }
-    assert!(refused > 0);
-}
-
-#[test]
-fn a_truncated_file_is_refused_or_loses_nothing() {
-    refused_or_whole(20, |bytes, random| bytes.truncate(random.usize(..bytes.len())));
-}
-
-#[test]
-fn a_flipped_bit_is_refused_or_loses_nothing() {
-    refused_or_whole(30, |bytes, random| {
-        let at = random.usize(..bytes.len());
-        // Half go to the header of one of sled's segments, which hides all of it.
-        let at =
-            if random.bool() && bytes.len() > 1 << 20 { (at >> 20 << 20) + at % 20 } else { at };
-        bytes[at] ^= 1 << random.u8(0..8);
-    });
 }

@@ -1,0 +1,56 @@
+//! Waiting for a store that does not work, without flooding the log.
+
+use std::{
+    path::Path,
+    time::{Duration, Instant},
+};
+
+use belfry_journal::JournalError;
+use belfry_store::{SledStore, StoreError};
+
+use crate::Failure;
+
+pub(crate) const RETRY_PAUSE: Duration = Duration::from_millis(500);
+const REMINDER: Duration = Duration::from_secs(60);
+
+/// Logs each cause of an outage once, then a reminder now and then, and its end.
+#[derive(Default)]
+pub(crate) struct Outage {
+    logged: Option<(String, Instant)>,
+}
+
+impl Outage {
+    pub fn note(&mut self, error: &JournalError) {
+        let cause = error.to_string();
+        let is_known = |(known, at): &(String, Instant)| *known == cause && at.elapsed() < REMINDER;
+        if !self.logged.as_ref().is_some_and(is_known) {
+            tracing::error!("calls are refused and nothing fires for now: {cause}");
+            self.logged = Some((cause, Instant::now()));
+        }
+    }
+
+    pub fn end(&mut self) {
+        if self.logged.take().is_some() {
+            tracing::warn!("the store works again");
+        }
+    }
+}
+
+/// Opens the data folder. If its disk is too full for that, it waits for room.
+pub(crate) async fn open_store(folder: &Path) -> Result<SledStore, Failure> {
+    tracing::info!(folder = %folder.display(), "opening the data folder");
+    let mut outage = Outage::default();
+    loop {
+        let (folder, start) = (folder.to_owned(), Instant::now());
+        let opened = tokio::task::spawn_blocking(move || SledStore::open(&folder)).await;
+        match opened.map_err(|_| Failure::Internal)? {
+            Ok(store) => {
+                outage.end();
+                return Ok(store);
+            }
+            Err(error @ StoreError::Full { .. }) => outage.note(&error.into()),
+            Err(error) => return Err(JournalError::from(error).into()),
+        }
+        tokio::time::sleep(start.elapsed().max(RETRY_PAUSE)).await;
+    }
+}
