@@ -1,13 +1,6 @@
-//! `kill -9` of the server.
+//! `kill -9` of the server or a worker at chosen moments. `faults` kills the server at random ones.
 
-use std::{
-    cell::RefCell,
-    collections::HashSet,
-    future::pending,
-    sync::{Arc, Mutex},
-};
-
-use belfry_client::{Context, Outcome, Worker, proto::attempt};
+use belfry_client::proto::attempt;
 
 use crate::harness::*;
 
@@ -75,75 +68,6 @@ async fn definitions_pauses_runs_and_fences_come_back() {
     let after = server.raw_worker(1).await.firing().await;
     assert!(after.fence > before.fence);
     assert_eq!((text(&after.payload), text(&after.data)), ("payload", "data"));
-}
-
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn under_load_nothing_acknowledged_is_lost_or_doubled() {
-    const CRASHES: usize = 5;
-    let mut server = Server::start().await;
-    let client = server.client.clone();
-    server.schedule(Job::new("counter", "count").trigger(Trigger::every(millis(10)))).await;
-
-    // Each run of the counter sees what the last one stored, unless they overlap or a result is lost.
-    let (counts, handled) = (Arc::new(Mutex::new(Vec::new())), Arc::new(Mutex::new(Vec::new())));
-    let worker = || {
-        let (counts, handled) = (counts.clone(), handled.clone());
-        let count = move |context: Context, (): ()| {
-            let count = context.data::<usize>().unwrap().unwrap_or(0);
-            counts.lock().unwrap().push(count);
-            async move { Outcome::success().data_json(&(count + 1)) }
-        };
-        let note = move |context: Context, (): ()| {
-            handled.lock().unwrap().push(context.run_id().to_owned());
-            async {}
-        };
-        let worker = Worker::new(client.clone()).slots(100).lease(HOUR);
-        worker.handle("count", count).handle("h", note).run_until(pending::<()>())
-    };
-
-    let (acknowledged, crashes) = (RefCell::new(Vec::new()), RefCell::new(0));
-    let submit = async || {
-        while *crashes.borrow() < CRASHES {
-            let ids = client.enqueue_all(vec![NewRun::new("h"); 20]).await.unwrap();
-            acknowledged.borrow_mut().extend(ids);
-            tokio::time::sleep(millis(10)).await;
-        }
-    };
-    let crash = async {
-        let progress = || (acknowledged.borrow().len(), counts.lock().unwrap().len());
-        for round in 0..=CRASHES {
-            let (runs, counted) = progress();
-            let enough = |now: (usize, usize)| now.0 >= runs + 200 && now.1 >= counted + 3;
-            until("work to go on", async || enough(progress())).await;
-            if round < CRASHES {
-                server.crash_and_revive().await;
-            }
-            crashes.replace(round);
-        }
-    };
-    let test = async {
-        tokio::join!(crash, submit(), submit());
-        let all = acknowledged.borrow().len();
-        until("every run", async || handled.lock().unwrap().len() >= all).await;
-    };
-    tokio::select! {
-        () = test => {}
-        stopped = worker() => panic!("{stopped:?}"),
-        stopped = worker() => panic!("{stopped:?}"),
-    }
-
-    let (mut acknowledged, mut handled) = (acknowledged.take(), handled.lock().unwrap().clone());
-    acknowledged.sort();
-    handled.sort();
-    assert!(acknowledged == handled, "{} submitted, {} run", acknowledged.len(), handled.len());
-    let counts = counts.lock().unwrap().clone();
-    assert_eq!(counts, (0..counts.len()).collect::<Vec<_>>());
-    let (counters, submitted): (Vec<_>, Vec<_>) =
-        server.runs("").await.into_iter().partition(|run| run.job == "counter");
-    assert_eq!(submitted.len(), acknowledged.len());
-    let slots: HashSet<_> = counters.iter().map(|run| time(run.scheduled_time)).collect();
-    assert_eq!(slots.len(), counters.len(), "a slot became two runs");
-    assert_eq!(server.most_at_once("counter").await, 1);
 }
 
 #[tokio::test]

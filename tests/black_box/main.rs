@@ -23,6 +23,7 @@ mod dispatch;
 mod events;
 mod examples;
 mod explain;
+mod faults;
 mod grpcurl;
 mod holding;
 mod job_files;

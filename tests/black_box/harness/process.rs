@@ -62,10 +62,18 @@ impl Process {
         self.await_lines(part, 1).await.swap_remove(0)
     }
 
-    pub fn signal(&mut self, signal: Signal) {
+    pub fn has_exited(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
+    pub fn id(&mut self) -> Pid {
         // Once it has been waited for, its id may be another process's.
-        assert_eq!(self.child.try_wait().unwrap(), None, "{} has exited", self.description);
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
+        assert!(!self.has_exited(), "{} has exited", self.description);
+        Pid::from_child(&self.child)
+    }
+
+    pub fn signal(&mut self, signal: Signal) {
+        kill_process(self.id(), signal).unwrap();
     }
 
     /// `kill -9`

@@ -30,10 +30,15 @@ struct Launch {
 }
 
 impl Launch {
-    async fn start(&self, folder: &Folder, listen: &str) -> (Process, String) {
+    fn command(&self, folder: &Folder, listen: &str) -> Command {
         let mut command = folder.command(BELFRY);
         command.args(&self.arguments).args(["--data-dir", "data", "--listen", listen]);
-        let mut process = Process::start(command.envs(self.variables.clone()));
+        command.envs(self.variables.clone());
+        command
+    }
+
+    async fn start(&self, folder: &Folder, listen: &str) -> (Process, String) {
+        let mut process = Process::start(&mut self.command(folder, listen));
         let line = process.await_line("Belfry is listening on http://").await;
         (process, line.rsplit('/').next().unwrap().to_owned())
     }
@@ -72,6 +77,11 @@ impl Server {
     /// Starts it again, on the same address and folder, after it has exited.
     pub async fn revive(&mut self) {
         (self.process, _) = self.launch.start(&self.folder, &self.address).await;
+    }
+
+    /// The command that [`revive`](Self::revive) runs, for tests that meddle with a start.
+    pub fn revival(&self) -> Command {
+        self.launch.command(&self.folder, &self.address)
     }
 
     pub async fn crash_and_revive(&mut self) {
