@@ -74,7 +74,8 @@ impl Ids {
         write(&self.prefix, "", &[attempt.run, attempt.serial.into(), attempt.worker])
     }
 
-    pub(crate) fn parse_attempt(&self, text: &str) -> Option<AttemptId> {
+    /// The attempt that `text` names, if it is one of this store's.
+    pub fn parse_attempt(&self, text: &str) -> Option<AttemptId> {
         let [run, serial, worker] = self.read("", text)?;
         Some(AttemptId { run, serial: serial.try_into().ok()?, worker })
     }
