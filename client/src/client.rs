@@ -38,7 +38,7 @@ const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
 
 /// A handle on a Belfry server. Clones are cheap and share one connection.
 ///
-/// A call that finds the server unavailable is tried again, and never takes effect twice.
+/// A call that finds the server unavailable or overloaded is tried again, and never takes effect twice.
 #[derive(Clone, Debug)]
 pub struct Client {
     server: Arc<Server>,
@@ -161,16 +161,18 @@ impl Client {
         let mut is_in_doubt = false;
         let outcome = try_once
             .retry(BACKOFF)
-            .when(|error| error.is_unavailable() && may_retry())
-            .notify(|error, delay| {
-                is_in_doubt = true;
-                tracing::debug!(%error, ?delay, "trying the call again");
+            .when(|error| {
+                is_in_doubt |= error.is_unavailable();
+                error.is_transient() && may_retry()
             })
+            .notify(|error, delay| tracing::debug!(%error, ?delay, "trying the call again"))
             .await;
         match outcome {
             Err(Error::Unavailable(cause)) => Err(self.unreachable(&cause)),
-            // A server that is full may refuse a try without knowing that an earlier one took effect.
-            Err(Error::Full(cause)) if is_in_doubt => Err(self.unreachable(&cause)),
+            // A server that is full or busy may refuse a try without knowing that an earlier one took effect.
+            Err(Error::Full(cause) | Error::Overloaded(cause)) if is_in_doubt => {
+                Err(self.unreachable(&cause))
+            }
             outcome => outcome,
         }
     }

@@ -2,6 +2,7 @@
 
 use std::error::Error as _;
 
+use belfry_proto::OVERLOADED_REASON;
 use tonic::{Code, Status};
 use tonic_types::StatusExt;
 
@@ -24,6 +25,9 @@ pub enum Error {
     /// A queue or the server is full.
     #[error("{0}")]
     Full(String),
+    /// The server shed the call, each time that it was tried.
+    #[error("{0}")]
+    Overloaded(String),
     /// The job is not at the expected revision.
     #[error("{0}")]
     Conflict(String),
@@ -57,9 +61,14 @@ impl Error {
         Self::InvalidArgument { field: field.into(), message: message.into() }
     }
 
-    /// Whether trying the same thing again may help.
+    /// Whether the server could not be reached, so that the call may or may not have taken effect.
     pub fn is_unavailable(&self) -> bool {
         matches!(self, Self::Unavailable(_))
+    }
+
+    /// Whether trying the same thing again may help.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Unavailable(_) | Self::Overloaded(_))
     }
 }
 
@@ -79,7 +88,10 @@ impl From<Status> for Error {
                 Self::invalid(&field, problem)
             }
             Code::NotFound => Self::NotFound(message),
-            Code::ResourceExhausted => Self::Full(message),
+            Code::ResourceExhausted => match status.get_details_error_info() {
+                Some(info) if info.reason == OVERLOADED_REASON => Self::Overloaded(message),
+                _ => Self::Full(message),
+            },
             Code::Aborted => Self::Conflict(message),
             Code::FailedPrecondition => Self::FailedPrecondition(message),
             Code::OutOfRange => Self::OutOfRange(message),

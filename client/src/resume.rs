@@ -43,7 +43,7 @@ where
                     }
                 }
                 Err(error) => {
-                    let is_final = !error.is_unavailable();
+                    let is_final = !error.is_transient();
                     yield Err(error);
                     if is_final {
                         return;

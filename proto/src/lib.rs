@@ -29,3 +29,9 @@ pub const NAMESPACE_HEADER: &str = "belfry-namespace";
 
 /// The name of the namespace, queue or trigger that is meant when none is given.
 pub const DEFAULT_NAME: &str = "default";
+
+/// The `domain` in an error's `ErrorInfo` detail.
+pub const ERROR_DOMAIN: &str = "belfry";
+
+/// The `reason` in the `ErrorInfo` detail of a call that was shed: it may be sent again after a pause.
+pub const OVERLOADED_REASON: &str = "OVERLOADED";

@@ -14,6 +14,8 @@ use crate::{
 
 /// A long wait is made of short ones, which fit in a try and in a proxy's idle timeout.
 const WAIT_SLICE: Duration = Duration::from_secs(10);
+/// How often to look at a run instead, while the server takes no more waits.
+const POLL_WHEN_SHED: Duration = Duration::from_secs(1);
 
 impl Client {
     /// Returns a run. Takes its id, or [`RunRef::unique_key`].
@@ -54,6 +56,10 @@ impl Client {
                 // A call that answers at once gives each outage the whole time for retries.
                 Err(Error::Unavailable(_)) => {
                     tokio::time::sleep(RESUME_DELAY).await;
+                    self.get_run(&id).await?
+                }
+                Err(Error::Overloaded(_)) => {
+                    tokio::time::sleep(POLL_WHEN_SHED.min(slice)).await;
                     self.get_run(&id).await?
                 }
                 reply => required(reply?.run)?,

@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 
 use super::backlog::{Backlog, line_bytes};
 use crate::{
-    limits::{MAX_LOG_BYTES, MAX_LOG_LINE_BYTES, MAX_NAME_BYTES},
+    limits::{MAX_LOG_BYTES, MAX_LOG_LINE_BYTES, MAX_PROGRESS_MESSAGE_BYTES},
     proto::{Progress, log_source::Kind},
 };
 
@@ -44,7 +44,7 @@ impl Updates {
     /// Replaces any progress that the attempt has not yet sent.
     pub fn progress(&self, attempt: &str, percent: f64, message: &str) {
         let percent = if percent.is_nan() { 0.0 } else { percent.clamp(0.0, 100.0) };
-        let message = message[..message.floor_char_boundary(MAX_NAME_BYTES)].to_owned();
+        let message = message[..message.floor_char_boundary(MAX_PROGRESS_MESSAGE_BYTES)].to_owned();
         self.add(|backlog| backlog.set_progress(attempt, Progress { percent, message }));
     }
 

@@ -270,7 +270,7 @@ impl Drop for Driver {
 /// the worker's own can cause it.
 fn is_refusal(error: &Error) -> bool {
     match error {
-        Error::Unavailable(_) | Error::Conflict(_) | Error::Full(_) => false,
+        Error::Unavailable(_) | Error::Overloaded(_) | Error::Conflict(_) | Error::Full(_) => false,
         Error::Other { code, .. } => *code != Code::Internal,
         _ => true,
     }

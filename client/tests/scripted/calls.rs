@@ -53,6 +53,27 @@ async fn a_full_server_does_not_settle_a_try_that_is_in_doubt() {
 }
 
 #[tokio::test]
+async fn a_shed_call_is_tried_again_and_one_that_finds_no_room_is_not() {
+    let mut server = Server::start();
+    let shed = || {
+        let details = ErrorDetails::with_error_info("OVERLOADED", "belfry", []);
+        refuse(Status::with_error_details(Code::ResourceExhausted, "busy", details))
+    };
+    let client = server.client.clone();
+    let script = async {
+        let first: proto::DeleteJobRequest = server.answer(shed()).await;
+        assert_eq!(first, server.answer(refuse(Status::resource_exhausted("full"))).await);
+    };
+    let (outcome, ()) = tokio::join!(client.delete_job("j"), script);
+    assert!(matches!(outcome, Err(Error::Full(_))), "{outcome:?}");
+
+    let once = client.with_retry_for(Duration::ZERO);
+    let answer = server.answer::<proto::DeleteJobRequest>(shed());
+    let (outcome, _) = tokio::join!(once.delete_job("j"), answer);
+    assert!(matches!(outcome, Err(Error::Overloaded(_))), "{outcome:?}");
+}
+
+#[tokio::test]
 async fn every_call_that_changes_things_carries_a_request_id() {
     let mut server = Server::start();
     let client = server.client.clone();

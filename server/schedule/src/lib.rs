@@ -26,7 +26,7 @@ mod words;
 
 pub use crate::calendar::{Calendar, DailyRange, Exclusions};
 pub use crate::calendar_interval::{CalendarInterval, Unit};
-pub use crate::cron::{Cron, CronError, Dialect};
+pub use crate::cron::{Cron, CronError, Dialect, MAX_EXPRESSION_BYTES};
 pub use crate::daily_window::DailyWindow;
 pub use crate::schedule::Schedule;
 pub use crate::timing::{Count, Timing};

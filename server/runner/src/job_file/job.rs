@@ -2,7 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use belfry_client::{Payload, proto};
+use belfry_client::{
+    Payload,
+    limits::{MAX_ARGUMENT_BYTES, MAX_NAME_BYTES},
+    proto,
+};
 use belfry_engine::{Definition, Invalid};
 
 use super::{
@@ -18,8 +22,6 @@ use crate::{
 };
 
 const DEFAULT_SHELL: &str = "/bin/sh";
-/// Linux refuses to start a program with an argument or a variable of 128 KiB.
-const MAX_ARGUMENT_BYTES: usize = 127 * 1024;
 
 /// Checks the file-wide values, which may be wrong even if every job overrides them.
 pub fn check_defaults(file: &syntax::File) -> Result<(), Problem> {
@@ -178,6 +180,9 @@ fn passable(text: &str) -> Result<String, String> {
 }
 
 fn group(text: &str) -> Result<String, String> {
+    if text.len() > MAX_NAME_BYTES {
+        return Err(format!("expected at most {MAX_NAME_BYTES} bytes, got {}", text.len()));
+    }
     if text.starts_with('/') || text.trim() != text || text.contains(char::is_control) {
         return Err(format!("expected a name such as reports or reports/daily, got {text:?}"));
     }

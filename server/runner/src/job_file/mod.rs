@@ -20,15 +20,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use belfry_client::proto;
+use belfry_client::{
+    limits::{MAX_EXPANDED_JOB_FILE_BYTES, MAX_JOB_FILE_BYTES, MAX_JOB_FILE_VALUES},
+    proto,
+};
 use belfry_engine::Invalid;
 use jiff::{Timestamp, tz::TimeZone};
 use serde_saphyr::Spanned;
 
 use self::{children::Child, zone::Zone};
 use crate::spelling;
-
-const MAX_FILE_MIB: u64 = 8;
 
 /// A job file that has passed every check that needs no server.
 #[derive(Debug)]
@@ -107,7 +108,7 @@ impl JobFile {
             let unreadable = |error| Problem::new(0, format!("cannot read the file: {error}"));
             let mut bytes = Vec::new();
             let file = File::open(path).map_err(unreadable)?;
-            file.take((MAX_FILE_MIB << 20) + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+            file.take(MAX_JOB_FILE_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)?;
             let mut folder = std::path::absolute(path).map_err(unreadable)?;
             folder.pop();
             let (local_zone, now) = (TimeZone::system(), Timestamp::now());
@@ -173,6 +174,16 @@ impl FileJob {
     }
 }
 
+impl Command {
+    /// About the memory that it takes. Each has its own copy of what the file sets for all.
+    fn bytes(&self) -> usize {
+        let variables = self.env.iter().flat_map(|(name, value)| [name, value]);
+        let texts = self.argv.iter().chain(variables).chain(self.user.iter().map(|user| &user.0));
+        let dir = self.dir.as_ref().map_or(0, |dir| dir.as_os_str().len());
+        dir + texts.map(|text| size_of::<String>() + text.len()).sum::<usize>()
+    }
+}
+
 /// Reads one trigger, written with a job file's keys. It is in `zone` unless it names its own.
 pub fn read_trigger(keys: &str, zone: TimeZone) -> Result<proto::Trigger, String> {
     let mapping = if keys.starts_with('{') { keys.into() } else { format!("{{{keys}}}") };
@@ -190,8 +201,9 @@ pub fn read_trigger(keys: &str, zone: TimeZone) -> Result<proto::Trigger, String
 }
 
 fn parse(bytes: &[u8], surroundings: &Surroundings) -> Result<Contents, Problem> {
-    if bytes.len() as u64 > MAX_FILE_MIB << 20 {
-        let message = format!("a job file may be at most {MAX_FILE_MIB} MiB; split this one");
+    if bytes.len() > MAX_JOB_FILE_BYTES {
+        let mib = MAX_JOB_FILE_BYTES >> 20;
+        let message = format!("a job file may be at most {mib} MiB; split this one");
         return Err(Problem::new(0, message));
     }
     let file: syntax::File = syntax::parse(bytes)?;
@@ -208,8 +220,14 @@ fn parse(bytes: &[u8], surroundings: &Surroundings) -> Result<Contents, Problem>
     unique("queue", file.queues.iter().map(|keys| placed(&keys.name)))?;
 
     let entries = file.jobs.as_deref().unwrap_or_default();
-    let jobs = entries.iter().map(|keys| job::read(keys, &file, surroundings));
-    let mut jobs = jobs.collect::<Result<Vec<_>, _>>()?;
+    let mut room = MAX_EXPANDED_JOB_FILE_BYTES;
+    let jobs = entries.iter().map(|keys| {
+        let job = job::read(keys, &file, surroundings)?;
+        let bytes = job.command.as_ref().map_or(0, Command::bytes);
+        room = room.checked_sub(bytes).ok_or_else(|| Problem::too_large(placed(&keys.name).1))?;
+        Ok(job)
+    });
+    let mut jobs = jobs.collect::<Result<Vec<_>, Problem>>()?;
     let names = jobs.iter().map(|job| job.definition.name.clone());
     let job_names = unique("job", names.zip(entries.iter().map(|keys| placed(&keys.name).1)))?;
     children::link(&mut jobs, &job_names)?;
@@ -235,6 +253,15 @@ fn unique(
 impl Problem {
     fn new(line: u64, message: impl Into<String>) -> Self {
         Self { line, message: message.into() }
+    }
+
+    fn too_large(line: u64) -> Self {
+        let (values, mib) = (MAX_JOB_FILE_VALUES, MAX_EXPANDED_JOB_FILE_BYTES >> 20);
+        let message = format!(
+            "with its aliases and file-wide keys written out, a job file may have at most {values} \
+             keys and values, and {mib} MiB; split this one"
+        );
+        Self::new(line, message)
     }
 
     fn invalid(line: u64, key: &str, invalid: &Invalid) -> Self {

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use belfry_client::limits;
 use serde::{Deserialize, de::DeserializeOwned};
-use serde_saphyr::{Error, MessageFormatter, Spanned, UserMessageFormatter};
+use serde_saphyr::{Error, MessageFormatter, Spanned, UserMessageFormatter, budget::BudgetBreach};
 
 use super::{
     Problem,
@@ -194,9 +195,26 @@ pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem> {
         let line = line.map_or(0, |index| index as u64 + 1);
         return Err(Problem::new(line, "this is not UTF-8 text; save the file as UTF-8"));
     }
-    let options = serde_saphyr::options! { with_snippet: false, reject_unsupported_tags: true,
-           // So that `007` and `no` stay names where a key takes either a name or a list.
-    leading_zero_numbers_as_strings: true, strict_booleans: true };
+    // Only what the file expands to is limited, so that any number of jobs may share one anchor.
+    let (values, events) = (limits::MAX_JOB_FILE_VALUES, 3 * limits::MAX_JOB_FILE_VALUES);
+    let budget = serde_saphyr::budget! {
+        max_nodes: values,
+        max_events: events,
+        max_aliases: values,
+        max_anchors: values,
+        max_merge_keys: values,
+        max_total_scalar_bytes: limits::MAX_EXPANDED_JOB_FILE_BYTES,
+        enforce_alias_anchor_ratio: false,
+    };
+    let options = serde_saphyr::options! {
+        budget: budget,
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: events },
+        with_snippet: false,
+        reject_unsupported_tags: true,
+        // So that `007` and `no` stay names where a key takes either a name or a list.
+        leading_zero_numbers_as_strings: true,
+        strict_booleans: true,
+    };
     serde_saphyr::from_str_with_options(&text, options).map_err(|error| explain(&error, &text))
 }
 
@@ -204,6 +222,9 @@ pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem> {
 fn explain(error: &Error, text: &str) -> Problem {
     let cause = UserMessageFormatter.format_message(error.original_error());
     let mut line = error.location().map_or(0, |location| location.line());
+    if error.budget_breach().is_some_and(|breach| !matches!(breach, BudgetBreach::Depth { .. })) {
+        return Problem::too_large(line);
+    }
     if cause.contains("found a tab") {
         // The parser points at the value before the tab.
         line += text

@@ -368,3 +368,28 @@ fn the_examples_are_valid_in_any_zone() {
         assert!(!read_in("Asia/Tokyo", &std::fs::read(path).unwrap()).unwrap().jobs.is_empty());
     }
 }
+
+#[test]
+fn any_number_of_jobs_may_share_an_anchor() {
+    let jobs: String = (0..500).map(|n| format!("  - {{name: j{n}, <<: *first}}\n")).collect();
+    let jobs = read(&format!("jobs:\n  - &first {{name: a, command: x, timeout: 1h}}\n{jobs}"));
+    assert_eq!(jobs.len(), 501);
+    assert_eq!(jobs[500].definition.timeout, jobs[0].definition.timeout);
+}
+
+#[test]
+fn a_small_file_that_expands_to_a_huge_one_is_refused() {
+    let long = "x".repeat(100_000);
+    let jobs = |keys: &str| -> String {
+        (0..2000).map(|n| format!("  - {{name: j{n}, command: x, {keys}}}\n")).collect()
+    };
+    let anchored = |keys: String| format!("jobs:\n  - {{name: a, command: x, {keys}}}\n");
+    for file in [
+        anchored(format!("payload: &a {long}")) + &jobs("payload: *a"),
+        anchored(format!("on_success: &a [{}]", "a,".repeat(1000))) + &jobs("on_success: *a"),
+        format!("env: {{A: {long}}}\njobs:\n") + &jobs(""),
+    ] {
+        let problem = read_in("UTC", file.as_bytes()).err().unwrap();
+        assert!(problem.message.contains("split this one"), "{problem:?}");
+    }
+}

@@ -17,7 +17,10 @@ use crate::spelling;
 /// A key's value as it was typed, so that `1.10` and `007` stay what they are. A key may be left
 /// out, but not left blank: a blank `user:` must not mean root.
 #[derive(Default)]
-pub struct Value(Option<Spanned<String>>);
+pub struct Value(
+    /// Boxed, since most of a job's and a trigger's many keys are left out.
+    Option<Box<Spanned<String>>>,
+);
 
 impl<'de> Deserialize<'de> for Value {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -27,7 +30,7 @@ impl<'de> Deserialize<'de> for Value {
         if tag.as_deref() == Some("!") {
             return Err(de::Error::custom("YAML drops a leading \"!\""));
         }
-        Ok(Self(Some(Spanned::new(text, referenced, defined))))
+        Ok(Self(Some(Box::new(Spanned::new(text, referenced, defined)))))
     }
 }
 
@@ -127,7 +130,7 @@ impl<'de, T: Deserialize<'de>, const IS_LIST: bool> Deserialize<'de> for Either<
         let Spanned { value, referenced, defined } =
             Spanned::<Shape<T, IS_LIST>>::deserialize(deserializer)?;
         let (short, long) = match value {
-            Shape::Short(text) => (Some(Spanned::new(text, referenced, defined)), None),
+            Shape::Short(text) => (Some(Box::new(Spanned::new(text, referenced, defined))), None),
             Shape::Long(long) => (None, Some(long)),
         };
         Ok(Self { short: Value(short), long, line: Some(defined.line()) })

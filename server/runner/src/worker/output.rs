@@ -2,14 +2,13 @@
 
 use std::collections::VecDeque;
 
+use belfry_client::limits::COMMAND_ERROR_BYTES;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 
 use crate::Screen;
 
 /// A longer line is shown in pieces.
 const MAX_LINE_BYTES: u64 = 4096;
-/// Leaves room for the exit status in the 4 KiB of an error that the server keeps.
-const TAIL_BYTES: usize = 2048;
 
 /// Gives each line to `log` and shows it under the job's name until the output ends, and returns its tail.
 pub async fn show(
@@ -31,7 +30,7 @@ pub async fn show(
         log(content);
         screen.news(job, &format!("| {content}")).await;
         tail.extend(text.bytes());
-        tail.drain(..tail.len().saturating_sub(TAIL_BYTES));
+        tail.drain(..tail.len().saturating_sub(COMMAND_ERROR_BYTES));
         line = carried;
     }
     String::from_utf8_lossy(tail.make_contiguous()).trim().to_owned()
@@ -48,6 +47,6 @@ mod tests {
         let tail = show(output.as_bytes(), "job", &screen, |line| logged += line).await;
         assert_eq!(logged, output.replace('\n', ""));
         assert!(tail.ends_with(&format!("{}\nthe end", "語".repeat(600))));
-        assert!(tail.len() < TAIL_BYTES + 8);
+        assert!(tail.len() < COMMAND_ERROR_BYTES + 8);
     }
 }

@@ -7,7 +7,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use belfry_client::{Payload, limits::MAX_PAYLOAD_BYTES, proto::Firing};
+use belfry_client::{
+    Payload,
+    limits::{MAX_PAYLOAD_BYTES, MAX_VARIABLE_BYTES},
+    proto::Firing,
+};
 use belfry_proto::trace::TraceContext;
 use jiff::Timestamp;
 use rustix::{
@@ -26,8 +30,6 @@ const WRITABLE: &str = "out";
 const RESULT: &str = "out/result.json";
 const PROGRESS: &str = "out/progress";
 
-/// Well within the 128 KiB that Linux allows one variable.
-const MAX_VARIABLE_BYTES: usize = 64 * 1024;
 /// Room for the largest data and output, even if JSON spends six bytes on each of theirs.
 const MAX_RESULT_BYTES: u64 = 13 * MAX_PAYLOAD_BYTES as u64;
 /// How much of the end of the progress file is read.

@@ -24,8 +24,8 @@ pub use self::error::CronError;
 use self::pattern::Pattern;
 pub(crate) use self::times::TimesOfDay;
 
-/// Room for listing every second, minute, hour and day one by one.
-const MAX_EXPRESSION_BYTES: usize = 1024;
+/// The longest cron expression: room for listing every second, minute, hour and day one by one.
+pub const MAX_EXPRESSION_BYTES: usize = 1024;
 
 /// A cron syntax.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
