@@ -20,8 +20,10 @@ mod validate;
 mod view;
 
 use belfry_proto::v1 as api;
-pub use definition::{CalendarDefinition, Calendars, Definition, QueueDefinition, preview};
-pub use engine::{Engine, Page, Settings, ShownRun};
+pub use definition::{
+    Affected, CalendarDefinition, Calendars, Definition, QueueDefinition, preview,
+};
+pub use engine::{Engine, Page, SetAside, Settings, ShownRun, Suspect};
 pub use event::Event;
 pub use ids::{AttemptId, BlobId, Ids, JobId, RunId, SessionId, WorkerId};
 pub use name::Name;

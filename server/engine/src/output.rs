@@ -87,6 +87,8 @@ pub enum Closing {
     Finished,
     /// There are too many workers.
     Full,
+    /// What the connected workers have declared takes all the memory that is allowed for it.
+    NoMemory,
 }
 
 /// An attempt for a worker to run.

@@ -34,6 +34,11 @@ impl<T: Message + Clone> Shared<T> {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
+    /// Equal for clones, and for nothing else while one lives.
+    pub(crate) fn address(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
     fn value_mut(&mut self) -> &mut T {
         let own = Arc::make_mut(&mut self.0);
         own.encoded_len = None;

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use belfry_proto::limits::MAX_DURATION;
+
 use crate::Invalid;
 
 /// A point on one of the two clocks, or a length of time.
@@ -16,8 +18,6 @@ const MAX_SECONDS: i64 = 253_402_300_799;
 /// 9999-12-30T00:00Z, which every zone can still show with a four-digit year. Later times mean
 /// "never", and are taken as this.
 const LATEST_SECONDS: i64 = 253_402_128_000;
-/// Keeps every sum of a time and a duration far from overflow.
-const MAX_DURATION: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 /// A reading of both clocks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,6 +85,7 @@ pub fn parse_duration(
     if length < min {
         return Err(Invalid::new(field, format!("must be at least {min:?}, got {length:?}")));
     }
+    // This keeps every sum of a time and a duration far from overflow.
     if length > MAX_DURATION {
         return Err(Invalid::new(field, format!("must be at most 100 years, got {length:?}")));
     }

@@ -10,8 +10,8 @@ use crate::{JournalError, Position};
 /// A pack takes no more messages once it is this large. Larger ones compress no better, and make
 /// finding one run slower.
 const FULL_BYTES: usize = 64 * 1024;
-/// Far above any pack that we write, which has at most one large message past `FULL_BYTES`.
-const MAX_BYTES: usize = 64 * 1024 * 1024;
+/// LZ4 cannot do better, so a header that claims more is wrong.
+const MAX_COMPRESSION: usize = 255;
 
 /// Length-delimited messages, compressed as an LZ4 block.
 #[derive(Clone, PartialEq, Message)]
@@ -39,7 +39,7 @@ impl Pack {
     }
 
     pub fn unpack<M: Message + Default>(&self) -> Result<Vec<M>, JournalError> {
-        let size = (self.bytes as usize).min(MAX_BYTES);
+        let size = (self.bytes as usize).min(self.compressed.len().saturating_mul(MAX_COMPRESSION));
         let plain =
             lz4_flex::block::decompress(&self.compressed, size).map_err(JournalError::damaged)?;
         let (mut rest, mut messages) = (&plain[..], Vec::new());

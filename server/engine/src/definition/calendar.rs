@@ -6,8 +6,8 @@ use belfry_proto::limits::{self, MAX_CALENDAR_DAYS};
 use belfry_schedule::{Calendar, DailyRange, Exclusions};
 use jiff::{civil::Date, tz::TimeZoneDatabase};
 
-use super::schedule;
-use crate::{Invalid, Name, Shared, api, validate};
+use super::{schedule, survey::Surveyed};
+use crate::{Invalid, JobId, Name, Shared, api, validate};
 
 /// Has a 29 February.
 const LEAP_YEAR: i16 = 2000;
@@ -18,6 +18,8 @@ pub struct CalendarDefinition {
     pub(crate) name: Name,
     pub(crate) declared: Shared<api::Calendar>,
     pub(crate) calendar: Calendar,
+    /// By job and trigger.
+    pub(crate) surveyed: BTreeMap<(JobId, usize), Surveyed>,
 }
 
 /// Calendars by name, for triggers to use. A stored one may have become unreadable.
@@ -40,7 +42,8 @@ impl CalendarDefinition {
     pub fn new(calendar: api::Calendar, zones: &TimeZoneDatabase) -> Result<Self, Invalid> {
         let name = validate::name("name", &calendar.name)?;
         validate::size("description", calendar.description.len(), limits::MAX_DESCRIPTION_BYTES)?;
-        Ok(Self { name, calendar: parse(&calendar, zones)?, declared: Shared::new(calendar) })
+        let (calendar, declared) = (parse(&calendar, zones)?, Shared::new(calendar));
+        Ok(Self { name, declared, calendar, surveyed: BTreeMap::new() })
     }
 }
 

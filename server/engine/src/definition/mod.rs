@@ -3,7 +3,10 @@
 pub(crate) mod calendar;
 pub(crate) mod policy;
 mod schedule;
+mod survey;
 mod trigger;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use belfry_proto::limits;
 use bytes::Bytes;
@@ -11,13 +14,16 @@ pub use calendar::{CalendarDefinition, Calendars};
 use jiff::tz::TimeZoneDatabase;
 pub use policy::QueueDefinition;
 use prost::Message;
+pub use survey::Affected;
+pub(crate) use survey::Gap;
 pub(crate) use trigger::TriggerRule;
 pub use trigger::preview;
 
 use crate::{
-    Inconsistent, Invalid, Micros, Name, Shared,
+    Invalid, Micros, Name, Shared,
     api::{self, overlap},
     record::{self, Labels, Policy, Route},
+    state::memory::{self, PART_BYTES},
     validate,
 };
 
@@ -105,6 +111,8 @@ pub(crate) struct RareRules {
     pub on_success: Vec<Name>,
     pub on_failure: Vec<Name>,
     pub pause_after_failures: Option<u32>,
+    /// Why the job is set aside, if it is.
+    pub fault: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -143,6 +151,7 @@ impl RareRules {
                 "pause_after_failures",
                 job.pause_after_failures,
             )?,
+            fault: None,
         })
     }
 }
@@ -222,12 +231,48 @@ impl Rules {
         self.triggers.iter().flat_map(|trigger| &trigger.calendar_names)
     }
 
-    /// The rules of a job that was valid when it was stored.
-    pub fn of_stored(job: &record::Job, zones: &TimeZoneDatabase) -> Result<Self, Inconsistent> {
-        let declared = api::Job::decode(&*job.definition).ok();
-        let rules = declared.and_then(|declared| Self::new(&declared, zones).ok());
+    /// About the memory that its lists take, which their encoded size does not show.
+    pub fn list_bytes(&self) -> usize {
+        let names = self.children().count() + self.calendar_names().count();
+        let labels = self.route.labels.as_deref().map_or(0, memory::labels);
+        (names + 2 * usize::from(self.rare.is_some())) * PART_BYTES + labels
+    }
+
+    /// Why the job's triggers do not fire and its runs do not start.
+    pub fn fault(&self) -> Option<&str> {
+        self.rare.as_ref()?.fault.as_deref()
+    }
+
+    pub fn set_aside(&mut self, why: String) {
+        self.rare.get_or_insert_default().fault = Some(why);
+    }
+
+    /// The rules of a job that was valid when it was stored. If it no longer is, it is set aside.
+    pub fn of_stored(job: &record::Job, zones: &TimeZoneDatabase) -> Self {
+        let read = || {
+            let declared = api::Job::decode(&*job.definition).map_err(|error| error.to_string())?;
+            let rules = Self::new(&declared, zones).map_err(|fault| fault.to_string())?;
+            let is_whole = rules.triggers.len() == job.triggers.len();
+            is_whole.then_some(rules).ok_or_else(|| "its triggers do not match it".to_owned())
+        };
+        let read = catch_unwind(AssertUnwindSafe(read));
+        let read = read.unwrap_or_else(|_| Err("an internal error; see the server's log".into()));
+        read.unwrap_or_else(|cause| Self::unreadable(job, &cause))
+    }
+
+    /// Exclusive, since the job may have been.
+    fn unreadable(job: &record::Job, cause: &str) -> Self {
+        let why = format!("its stored definition cannot be read ({cause}); declare it again");
+        let fault = Invalid::new("job", why.clone());
+        let triggers = job.triggers.iter().map(|stored| TriggerRule::unreadable(stored, &fault));
+        let mut rules = Self {
+            route: Route::default(),
+            overlap: overlap::Policy::QueueOne,
+            max_waiting: 0,
+            triggers: triggers.collect(),
+            rare: None,
+        };
+        rules.set_aside(why);
         rules
-            .filter(|rules| rules.triggers.len() == job.triggers.len())
-            .ok_or(Inconsistent("a stored job definition cannot be read"))
     }
 }

@@ -12,9 +12,8 @@ use crate::{
     validate,
 };
 
-const MIN_TIMEOUT: Duration = Duration::from_millis(1);
 const DEFAULT_MULTIPLIER: f64 = 2.0;
-const MAX_MULTIPLIER: f64 = 100.0;
+const MAX_MULTIPLIER: f64 = limits::MAX_RETRY_MULTIPLIER as f64;
 /// The most that jitter adds to a backoff, as a share of it.
 const JITTER: f64 = 0.2;
 
@@ -48,7 +47,7 @@ pub(crate) fn policy(
     let key_limit = concurrency.map(|concurrency| concurrency.limit.unwrap_or(1));
     Ok(Policy {
         retry: retry.map(Retry::new).transpose().map_err(|fault| fault.within("retry"))?,
-        timeout: time::parse_duration("timeout", timeout, MIN_TIMEOUT)?,
+        timeout: time::parse_duration("timeout", timeout, limits::MIN_TIMEOUT)?,
         on_lost: validate::known::<on_lost::Policy>("on_lost", on_lost)?.into(),
         key: concurrency
             .map(|shared| validate::name("concurrency.key", &shared.key))

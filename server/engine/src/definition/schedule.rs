@@ -20,6 +20,7 @@ use crate::{
 };
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
+const _: () = assert!(belfry_schedule::MAX_EXPRESSION_BYTES == limits::MAX_CRON_BYTES);
 
 pub(super) fn parse(
     declared: Option<&Declared>,

@@ -6,7 +6,7 @@ use belfry_proto::{DEFAULT_NAME, limits};
 use belfry_schedule::{Calendar, Schedule, Timing};
 use jiff::tz::TimeZoneDatabase;
 
-use super::{Calendars, policy::at_least_one, schedule};
+use super::{Calendars, Gap, policy::at_least_one, schedule};
 use crate::{
     Invalid, Micros, Name, OwnPayload,
     api::{self, skipped_slots::Reason, trigger::Misfire},
@@ -39,6 +39,8 @@ pub(crate) struct TriggerRule {
     pub calendar_names: Box<[Name]>,
     /// Empty until [`TriggerRule::attach`].
     calendars: Result<Box<[Calendar]>, Box<Invalid>>,
+    /// Spares a long search from being done again, until the calendars change.
+    pub gap: Option<Box<Gap>>,
 }
 
 impl TriggerRule {
@@ -88,7 +90,15 @@ impl TriggerRule {
             payload: OwnPayload::new(trigger.payload.clone())?,
             calendar_names: calendars?.into(),
             calendars: Ok(Box::default()),
+            gap: None,
         })
+    }
+
+    /// Stands for a trigger whose job's definition cannot be read.
+    pub fn unreadable(stored: &Trigger, fault: &Invalid) -> Self {
+        let rule = Self::new("", &api::Trigger::default(), &TimeZoneDatabase::none());
+        let rule = rule.expect("an empty trigger lacks only a schedule");
+        Self { name: stored.name.clone(), schedule: Err(Box::new(fault.clone())), ..rule }
     }
 
     /// Looks up the trigger's calendars, as they now are.
@@ -102,6 +112,7 @@ impl TriggerRule {
             Err(Box::new(Invalid::new(format!("calendars[{index}]"), message)))
         };
         self.calendars = self.calendar_names.iter().enumerate().map(look_up).collect();
+        self.gap = None;
     }
 
     /// Why the trigger cannot be followed.
@@ -190,8 +201,29 @@ impl TriggerRule {
     /// comes back if they change.
     pub fn next(&self, trigger: &Trigger) -> Option<Micros> {
         let next = trigger.next?;
-        let must_wait = self.fixed_delay().is_some() && !self.calendar_names.is_empty();
-        if must_wait { self.first_allowed(trigger, next) } else { Some(next) }
+        if self.waits_for_calendars() { self.search(trigger, next) } else { Some(next) }
+    }
+
+    pub fn waits_for_calendars(&self) -> bool {
+        self.fixed_delay().is_some() && !self.calendar_names.is_empty()
+    }
+
+    /// Where to look for its next time once its calendars have changed. A missed slot that they
+    /// still allow is kept, and nothing in the past becomes a slot.
+    pub fn search_start(&self, trigger: &Trigger, now: Micros) -> Option<Micros> {
+        match self.is_periodic() && !trigger.is_delayed {
+            true => Some(trigger.after_last(trigger.next.map_or(now, |next| next.min(now)))),
+            false => trigger.next,
+        }
+    }
+
+    /// The first time from `from` on at which it may fire.
+    pub fn search(&self, trigger: &Trigger, from: Micros) -> Option<Micros> {
+        match self.gap.as_deref() {
+            Some(gap) if gap.contains(from) => gap.next,
+            _ if self.is_periodic() && !trigger.is_delayed => self.slots(trigger)?.first_from(from),
+            _ => self.first_allowed(trigger, from),
+        }
     }
 
     /// The first moment from `time` on at which the trigger may fire, by its calendars, end and count.
@@ -297,7 +329,7 @@ pub(super) fn check_counts<'a>(
 }
 
 /// A schedule between its start and its end, in the engine's unit of time.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Slots<'a>(Timing<'a>);
 
 impl Slots<'_> {

@@ -9,6 +9,9 @@ use std::{
 use super::Entry;
 use crate::{Name, ids::Part, record::Route};
 
+/// A class, with the first nodes of its two trees.
+const CLASS_BYTES: usize = 1800;
+
 /// A key's waiters that can start under just the same conditions.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Class {
@@ -40,6 +43,11 @@ pub(crate) struct Parking {
 }
 
 impl Parking {
+    /// An estimate of the memory that it takes, beyond an entry for each part.
+    pub fn bytes(&self) -> usize {
+        self.classes.len() * CLASS_BYTES
+    }
+
     pub fn park(&mut self, class: Class, priority: i32, entry: Entry) {
         self.change(class, |waiters| waiters.insert((Reverse(priority), entry)));
     }

@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// What a worker declared that it takes.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Skills {
     pub handlers: BTreeSet<Name>,
     /// Empty means all.

@@ -91,7 +91,7 @@ impl Engine {
             self.timeouts.pop_first();
             // A worker that is away may have finished in time. It is judged when it is back.
             if self.leases[&self.state.attempt(part).1.attempt.worker].link.is_some() {
-                self.stop_attempt(part, StopReason::Timeout);
+                self.for_run(part.run, |engine| engine.stop_attempt(part, StopReason::Timeout));
             }
         }
     }

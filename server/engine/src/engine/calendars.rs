@@ -7,15 +7,57 @@ use prost::Message;
 
 use super::{Engine, Page};
 use crate::{
-    CalendarDefinition, Calendars, JobId, Micros, Name, Refusal, RequestId,
+    Affected, CalendarDefinition, Calendars, JobId, Micros, Name, Refusal, RequestId,
     api::{self, event::Type},
-    definition::TriggerRule,
+    definition::{Gap, TriggerRule},
     event::Change,
     record::Trigger,
     validate,
 };
 
+/// How many triggers are handed over at once to be surveyed.
+const SURVEY_TRIGGERS: usize = 256;
+
 impl Engine {
+    /// The next of the triggers that setting this calendar would plan again, for
+    /// [`CalendarDefinition::survey`]. Without a survey it comes to the same, but may take long.
+    pub fn affected_by(&self, definition: &CalendarDefinition, after: JobId) -> Affected {
+        let CalendarDefinition { name, declared, calendar, .. } = definition;
+        let mut affected = Affected { triggers: Vec::new(), now: self.now.wall, resume: None };
+        if self.state.calendars.get(name) == Some(declared) {
+            return affected;
+        }
+        let mut calendars = Calendars([(name.clone(), Ok(calendar.clone()))].into());
+        let users =
+            self.calendar_users.range((name.clone(), after + 1)..=(name.clone(), JobId::MAX));
+        for &(_, job) in users {
+            for index in self.triggers_using(job, name) {
+                let (rule, trigger) = self.trigger(job, index);
+                for (other, found) in rule
+                    .calendar_names
+                    .iter()
+                    .filter_map(|name| self.calendars.0.get_key_value(name))
+                {
+                    calendars.0.entry(other.clone()).or_insert_with(|| found.clone());
+                }
+                let mut rule = rule.clone();
+                rule.payload = None;
+                rule.attach(&calendars);
+                affected.triggers.push(((job, index), rule, trigger.clone()));
+            }
+            if affected.triggers.len() >= SURVEY_TRIGGERS {
+                affected.resume = Some(job);
+                break;
+            }
+        }
+        affected
+    }
+
+    fn triggers_using(&self, job: JobId, calendar: &Name) -> Vec<usize> {
+        let rules = self.rules[job].triggers.iter().enumerate();
+        rules.filter(|(_, rule)| rule.calendar_names.contains(calendar)).map(|(at, _)| at).collect()
+    }
+
     /// Creates or replaces a calendar, and plans the triggers that use it again.
     pub fn set_calendar(
         &mut self,
@@ -38,7 +80,7 @@ impl Engine {
     }
 
     fn store_calendar(&mut self, definition: CalendarDefinition) -> Result<bool, Refusal> {
-        let CalendarDefinition { name, declared, calendar } = definition;
+        let CalendarDefinition { name, declared, calendar, surveyed } = definition;
         match self.state.calendars.get(&name) {
             Some(old) if *old == declared => return Ok(false),
             None if self.state.calendars.len() >= limits::MAX_CALENDARS => {
@@ -52,44 +94,49 @@ impl Engine {
         self.emit(Change::CalendarSet(declared));
         self.calendars.0.insert(name.clone(), Ok(calendar));
         for job in self.calendar_users(&name).collect::<Vec<_>>() {
-            self.disarm_job(job);
-            let rules = self.rules.get_mut(job).into_iter().flat_map(|rules| &mut rules.triggers);
-            rules.for_each(|rule| rule.attach(&self.calendars));
-            self.arm_job(job);
-            for index in 0..self.rules[job].triggers.len() {
-                let (rule, trigger) = self.trigger(job, index);
-                if let Some(next) = rule
-                    .calendar_names
-                    .contains(&name)
-                    .then(|| self.next_by_calendars(rule, trigger))
-                    && next != trigger.next
-                {
-                    self.change_trigger(
-                        job,
-                        index,
-                        Trigger { next, ..trigger.clone() },
-                        Type::TriggerRescheduled,
-                    );
+            self.for_job(job, |engine| {
+                for index in engine.triggers_using(job, &name) {
+                    let known = surveyed.get(&(job, index));
+                    engine.follow_calendars(job, index, |rule, trigger| {
+                        known?.gap_for(rule, trigger)
+                    });
                 }
-            }
+            });
         }
         Ok(true)
     }
 
-    /// A trigger's next slot now that its calendars have changed. A missed slot that they still
-    /// allow is kept, and nothing in the past becomes a slot.
+    fn follow_calendars(
+        &mut self,
+        job: JobId,
+        index: usize,
+        known_gap: impl FnOnce(&TriggerRule, &Trigger) -> Option<Gap>,
+    ) {
+        self.disarm(job, index);
+        let rule = &mut self.rules.get_mut(job).expect("a calendar's user exists").triggers[index];
+        let trigger = &self.state.jobs[job].triggers[index];
+        rule.attach(&self.calendars);
+        rule.gap = known_gap(rule, trigger).map(Box::new);
+        self.arm(job, index);
+
+        let (rule, trigger) = self.trigger(job, index);
+        let next = self.next_by_calendars(rule, trigger);
+        if next != trigger.next {
+            let trigger = Trigger { next, ..trigger.clone() };
+            self.change_trigger(job, index, trigger, Type::TriggerRescheduled);
+        }
+    }
+
+    /// A trigger's next slot now that its calendars have changed.
     pub(super) fn next_by_calendars(
         &self,
         rule: &TriggerRule,
         trigger: &Trigger,
     ) -> Option<Micros> {
-        let Some(slots) = rule.periodic_slots(trigger) else { return trigger.next };
-        if trigger.is_delayed {
-            return rule.first_allowed(trigger, trigger.next?);
+        match rule.periodic_slots(trigger) {
+            Some(_) => rule.search(trigger, rule.search_start(trigger, self.now.wall)?),
+            None => trigger.next,
         }
-        slots.first_from(
-            trigger.after_last(trigger.next.map_or(self.now.wall, |next| next.min(self.now.wall))),
-        )
     }
 
     /// Deletes a calendar that no trigger uses.

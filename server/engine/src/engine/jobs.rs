@@ -1,10 +1,10 @@
 //! Declaring and deleting jobs.
 
-use super::Engine;
+use super::{Engine, isolation::AFTER_FAULT};
 use crate::{
     Definition, Invalid, JobId, Micros, Name, Refusal, RequestId,
     api::{self, schedule_job_response::Change as Effect, skipped_slots::Reason, stop_reason},
-    definition::{Rules, TriggerRule, in_trigger},
+    definition::{Gap, Rules, TriggerRule, in_trigger},
     event::{Change, JobDeclared, JobRef},
     record::{Pause, Trigger},
     validate,
@@ -73,8 +73,19 @@ impl Engine {
     }
 
     /// Adds a stored job to the indexes.
-    pub(super) fn install_job(&mut self, id: JobId, rules: Rules) {
-        self.job_ids.insert(self.state.jobs[id].name.clone(), id);
+    pub(super) fn install_job(&mut self, id: JobId, mut rules: Rules) {
+        let job = &self.state.jobs[id];
+        if self.set_aside.has_job(job) {
+            rules.set_aside(format!("{AFTER_FAULT}, then change it or restart the server"));
+        } else {
+            for (rule, trigger) in rules.triggers.iter_mut().zip(&job.triggers) {
+                if rule.waits_for_calendars() {
+                    rule.gap = Gap::find(rule, trigger, self.now.wall).map(Box::new);
+                }
+            }
+        }
+        self.job_ids.insert(job.name.clone(), id);
+        self.list_bytes += rules.list_bytes();
         self.calendar_users.extend(rules.calendar_names().map(|calendar| (calendar.clone(), id)));
         self.rules.insert(id, rules);
         self.arm_job(id);
@@ -83,6 +94,7 @@ impl Engine {
     fn uninstall_job(&mut self, id: JobId) {
         self.disarm_job(id);
         self.job_ids.remove(&self.state.jobs[id].name);
+        self.list_bytes -= self.rules[id].list_bytes();
         for calendar in self.rules.remove(id).iter().flat_map(Rules::calendar_names) {
             self.calendar_users.remove(&(calendar.clone(), id));
         }

@@ -54,6 +54,10 @@ impl Keys {
         !(self.to_call.is_empty() && self.to_check.is_empty())
     }
 
+    pub fn bytes(&self) -> usize {
+        self.parking.bytes()
+    }
+
     fn load(&self, key: &Name) -> u32 {
         self.loads.get(key).copied().unwrap_or(0)
     }

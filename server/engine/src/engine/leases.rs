@@ -162,7 +162,8 @@ impl Engine {
             if let Some(session) = self.leases[&worker].session() {
                 self.send_lost(session, self.ids().attempt(running.attempt.id(part.run)), None);
             }
-            self.end_attempt(part, self.loss(part, Outcome::Lost, true, cause.clone()));
+            let verdict = self.loss(part, Outcome::Lost, true, cause.clone());
+            self.for_run(part.run, |engine| engine.end_attempt(part, verdict));
         }
         self.unlink(worker, Some(Closing::LeaseEnded));
         let lease = self.lease(worker);

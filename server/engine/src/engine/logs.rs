@@ -20,6 +20,10 @@ const LINE_OVERHEAD_BYTES: usize = 32;
 impl Engine {
     pub(super) fn take_update(&mut self, worker: WorkerId, update: Update) {
         let Claim::Holds(part) = self.claim(worker, &update.attempt) else { return };
+        self.for_run(part.run, |engine| engine.follow_update(part, update));
+    }
+
+    fn follow_update(&mut self, part: Part, update: Update) {
         self.append_to_log(part, update.lines);
         if update.progress.is_some()
             && update.progress.as_ref() != self.state.attempt(part).1.attempt.progress.as_deref()

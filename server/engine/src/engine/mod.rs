@@ -2,10 +2,13 @@
 
 mod attempts;
 mod backfill;
+mod budget;
 mod calendars;
 mod children;
 mod clock;
 mod endings;
+mod hellos;
+mod isolation;
 mod jobs;
 mod keys;
 mod leases;
@@ -33,6 +36,8 @@ use std::{
 
 use clock::Steps;
 use foldhash::HashMap;
+use hellos::Hellos;
+pub use isolation::{SetAside, Suspect};
 use jiff::tz::TimeZoneDatabase;
 use keys::Keys;
 use leases::Lease;
@@ -56,8 +61,6 @@ use crate::{
 const MAX_PER_TICK: usize = 2048;
 /// The longest wait between ticks. It bounds how late a step of the wall clock is noticed.
 const IDLE_TICK: Micros = micros(Duration::from_millis(100));
-/// How many times the memory budget the payloads of unfinished runs may take on disk.
-const DISK_PER_MEMORY: u64 = 4;
 
 /// What an engine is set up with.
 #[derive(Clone, Debug)]
@@ -120,6 +123,12 @@ pub struct Engine {
     lease_timers: BTreeSet<(Micros, WorkerId)>,
     /// When running attempts time out, on the steady clock.
     timeouts: BTreeSet<(Micros, Part)>,
+    set_aside: SetAside,
+    hellos: Hellos,
+    /// The sum of the rules' [`Rules::list_bytes`].
+    list_bytes: usize,
+    /// The part of the memory budget that other namespaces have left to this one.
+    budget_share: u64,
 }
 
 impl Engine {
@@ -130,11 +139,24 @@ impl Engine {
         zones: &TimeZoneDatabase,
         now: Now,
     ) -> Result<Self, Inconsistent> {
+        Ok(Self::with_set_aside(state, settings, zones, now, SetAside::default()))
+    }
+
+    /// Like [`Engine::new`], after earlier engines have panicked. This may too, with a [`Suspect`].
+    pub fn with_set_aside(
+        mut state: State,
+        settings: Settings,
+        zones: &TimeZoneDatabase,
+        now: Now,
+        set_aside: SetAside,
+    ) -> Self {
+        state.earlier_inputs = Vec::new();
         let calendars = state
             .calendars
             .iter()
             .map(|(name, stored)| (name.clone(), calendar::parse(stored, zones)));
         let mut engine = Self {
+            budget_share: settings.memory_budget_bytes,
             settings,
             now,
             output: Output::default(),
@@ -160,17 +182,21 @@ impl Engine {
             sessions: HashMap::default(),
             lease_timers: BTreeSet::new(),
             timeouts: BTreeSet::new(),
+            set_aside,
+            hellos: Hellos::default(),
+            list_bytes: 0,
             state,
         };
-        engine.rebuild_indexes(zones)?;
-        Ok(engine)
+        engine.rebuild_indexes(zones);
+        engine
     }
 
-    fn rebuild_indexes(&mut self, zones: &TimeZoneDatabase) -> Result<(), Inconsistent> {
-        for (id, job) in self.state.jobs.clone().iter() {
-            let mut rules = Rules::of_stored(job, zones)?;
+    fn rebuild_indexes(&mut self, zones: &TimeZoneDatabase) {
+        let jobs = self.state.jobs.clone();
+        for (id, job) in jobs.iter() {
+            let mut rules = Rules::of_stored(job, zones);
             rules.triggers.iter_mut().for_each(|rule| rule.attach(&self.calendars));
-            self.install_job(id, rules);
+            self.for_job(id, |engine| engine.install_job(id, rules));
         }
         for worker in self.state.workers.keys().copied().collect::<Vec<_>>() {
             self.grant_lease(worker);
@@ -181,17 +207,26 @@ impl Engine {
             if run.running_count() > 0 {
                 turns::count_running_run(&mut self.turns, &run.origin.job, 1);
             }
-            for running in run.running() {
-                self.track_attempt(running.attempt.part(id));
+            if !self.is_suspect(id) {
+                let parts = run.running().map(|running| running.attempt.part(id));
+                self.for_run(id, |engine| parts.for_each(|part| engine.track_attempt(part)));
             }
         }
         for job in self.turns.keys().cloned().collect::<Vec<_>>() {
             self.settle_turn(&job);
         }
         for (id, run) in runs.iter() {
-            self.offer_run(id, run);
+            self.for_run(id, |engine| engine.offer_run(id, run));
         }
-        Ok(())
+        // A fixed delay's run may have ended while its definition could not be read.
+        for (id, job) in jobs.iter() {
+            let idle = (0..job.triggers.len()).filter(|&index| job.triggers[index].next.is_none());
+            for index in idle {
+                if self.rules[id].fault().is_none() {
+                    self.for_job(id, |engine| engine.restart_fixed_delay(id, index, false));
+                }
+            }
+        }
     }
 
     /// Sets the time for the calls that follow.
@@ -287,18 +322,6 @@ impl Engine {
         if let Some(reason) = &self.store_shortage {
             return Err(Refusal::Full(reason.clone()));
         }
-        let budget = self.settings.memory_budget_bytes;
-        let used_up = if (self.state.bytes() + self.dispatcher.bytes()) as u64 > budget {
-            format!("the server's memory budget of {budget} bytes is used up")
-        } else if self.state.stored_payload_bytes / DISK_PER_MEMORY > budget {
-            format!(
-                "unfinished runs' payloads take over {DISK_PER_MEMORY} times the memory budget on disk"
-            )
-        } else {
-            return Ok(());
-        };
-        Err(Refusal::Full(format!(
-            "{used_up}; let runs finish, cancel some, or raise --memory-budget"
-        )))
+        self.check_budget()
     }
 }

@@ -41,6 +41,9 @@ impl Engine {
     /// Takes a run's waiting parts back, wherever they are.
     pub(super) fn withdraw_run(&mut self, id: RunId) {
         let run = &self.state.runs[id];
+        if self.is_set_aside(id, run) {
+            return;
+        }
         let (lane, class) = (self.lane(run), self.key_class(run));
         for shard in waiting_shards(run) {
             let entry @ (_, part) = self.entry(Part { run: id, shard }, run);
@@ -62,7 +65,7 @@ impl Engine {
     /// Sends a run that has parts waiting, and none on offer, where its job now says.
     pub(super) fn follow_job(&mut self, id: RunId) {
         let run = &self.state.runs[id];
-        let job = self.rules.get(run.origin.job_id);
+        let job = self.rules.get(run.origin.job_id).filter(|job| job.fault().is_none());
         let route =
             job.map(|job| job.route_for(&run.origin.trigger, run.origin.extra_labels.as_deref()));
         if let Some(route) = route.filter(|route| *route != run.origin.route)

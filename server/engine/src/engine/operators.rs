@@ -39,7 +39,7 @@ impl Engine {
         Ok(answer?.first_run)
     }
 
-    fn wrong_state(&self, id: RunId, why: &str) -> Refusal {
+    pub(super) fn wrong_state(&self, id: RunId, why: &str) -> Refusal {
         Refusal::WrongState(format!("run {} {why}", self.ids().run(id)))
     }
 
@@ -49,6 +49,9 @@ impl Engine {
         target: &RunTarget,
         request: Option<RequestId>,
     ) -> Result<RunId, Refusal> {
+        // Only a call that cancels something is remembered: the others may yet be refused.
+        let is_live = self.find_run(target).is_ok_and(|id| self.state.runs.get(id).is_some());
+        let request = request.filter(|_| is_live || self.is_repeat(request));
         self.act_on_run(target, request, |engine, id| {
             if engine.state.runs.get(id).is_some() {
                 engine.cancel(id, StopReason::Cancelled);
@@ -113,7 +116,11 @@ impl Engine {
         request: Option<RequestId>,
     ) -> Result<RunId, Refusal> {
         self.act_on_run(&RunTarget::Id(id), request, |engine, id| {
-            let running = engine.state.runs.get(id).into_iter().flat_map(Run::running);
+            let run = engine.state.runs.get(id);
+            if run.is_some_and(|run| run.running_count() > 0) && engine.is_suspect(id) {
+                return engine.release_suspect(id, run_again);
+            }
+            let running = run.into_iter().flat_map(Run::running);
             let stuck = running.filter(|running| running.held || running.stop.is_some());
             let stuck: Vec<_> = stuck.map(|running| running.attempt.clone()).collect();
             if stuck.is_empty() {
@@ -161,6 +168,7 @@ impl Engine {
                 past: run.attempts,
                 ..Progress::default()
             };
+            engine.set_aside.forget_run(id);
             // A delayed run that was cancelled keeps its time.
             let (scheduled, created) = (run.scheduled, run.created);
             engine.admit(

@@ -116,8 +116,9 @@ impl Engine {
             _ => Type::Unspecified,
         };
         let is_recurring = rule.once().is_none();
-        // A pause is not an outage: nothing is made up for it unless someone asks.
-        if shown == Type::TriggerResumed && rule.is_periodic() && !catch_up {
+        // A pause is not an outage: nothing is made up for it unless someone asks. A trigger that
+        // cannot be read has no slot to go on from, and keeps its place until it can be.
+        if shown == Type::TriggerResumed && rule.periodic_slots(trigger).is_some() && !catch_up {
             self.skip_overdue_slots(job, index, Reason::Paused);
         }
         let (rule, trigger) = self.trigger(job, index);

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use belfry_proto::limits;
 use prost::Message;
 
-use super::{Engine, offers::waiting_shards};
+use super::{Engine, isolation::AFTER_FAULT, offers::waiting_shards};
 use crate::{
     Invalid, JobId, JobQuery, Micros, Name, Refusal, RunId, RunQuery, WorkerId,
     api::{self, run::State, wait_reason::Kind as WaitReason},
@@ -17,8 +17,6 @@ use crate::{
 
 /// The most records that one query looks at, so that a rare filter cannot hold up firing.
 const MAX_SCANNED: usize = 10_000;
-/// The most handlers or queues that are shown for a worker.
-const MAX_SHOWN_NAMES: usize = 1_000;
 
 /// Some of the answer to a query. It may be short, or empty, and still have more after it.
 #[derive(Debug)]
@@ -95,7 +93,7 @@ impl Engine {
         let late_before = self.now.wall - micros(limits::MISFIRE_THRESHOLD);
         let is_late = |run: &Run| !run.has_begun() && run.scheduled < late_before;
         let mut runs = self.turns.get(&job.name).into_iter().flat_map(|turn| &turn.runs);
-        (!query.failing || job.consecutive_failures > 0)
+        (!query.failing || job.consecutive_failures > 0 || self.rules[job.id].fault().is_some())
             && (!query.paused || has_pause())
             && (!query.late || runs.any(|&id| is_late(&self.state.runs[id])))
     }
@@ -105,8 +103,13 @@ impl Engine {
         let triggers = triggers.map(|(trigger, rule)| {
             view::trigger(trigger, rule, self.is_parked(job, rule, trigger))
         });
-        let triggers: Vec<_> = triggers.collect();
+        let error = self.rules[job.id].fault().unwrap_or_default().to_owned();
+        let mut triggers: Vec<_> = triggers.collect();
+        for trigger in triggers.iter_mut().filter(|_| !error.is_empty()) {
+            (trigger.next_time, trigger.error) = (None, "its job is set aside".into());
+        }
         api::JobStatus {
+            error,
             data: None,
             revision: job.revision,
             paused: match triggers.as_slice() {
@@ -162,7 +165,7 @@ impl Engine {
     ) -> Page<Item, RunId> {
         let select = |&id: &RunId, run: &Run| {
             query
-                .matches(&run.origin.job, &run.origin.route, run.scheduled, run.state())
+                .matches(&run.origin.job, &run.origin.route, run.scheduled, self.state_of(id, run))
                 .then(|| item(id, run))
         };
         match &query.job {
@@ -179,13 +182,18 @@ impl Engine {
         let attempts =
             run.past_attempts().iter().chain(run.running().map(|running| &running.attempt));
         let mut shown = view::run(self.ids(), id, &run.origin, attempts);
-        shown.set_state(run.state());
+        shown.set_state(self.state_of(id, run));
+        if self.is_set_aside(id, run) {
+            let of_job = self.rules.get(run.origin.job_id).and_then(|job| job.fault());
+            shown.error = of_job.map_or(AFTER_FAULT.into(), |why| format!("its job: {why}"));
+        }
         (shown.scheduled_time, shown.create_time) =
             (Some(api_time(run.scheduled)), Some(api_time(run.created)));
         shown.shards = run.split_into().unwrap_or(0);
         shown.shards_ended = run.progress.as_ref().map_or(0, |progress| progress.ended);
         shown.stopping = run.running().find_map(|running| {
-            let (stop, lease) = (running.stop?, self.state.workers[&running.attempt.worker].lease);
+            let (stop, lease) =
+                (running.stop?, self.state.workers.get(&running.attempt.worker)?.lease);
             let overdue = self.now.wall - stop.requested > lease;
             Some(api::Stopping {
                 reason: stop.reason,
@@ -208,6 +216,7 @@ impl Engine {
         let (route, now) = (&run.origin.route, self.now.wall);
         let of_queue = self.queue_obstacle(&route.queue);
         match run.shards().get(part.shard as usize).map(|shard| shard.standing) {
+            _ if self.is_set_aside(part.run, run) => WaitReason::SetAside,
             Some(standing) if due > now && standing.snoozed => WaitReason::Snoozed,
             Some(standing) if due > now && standing.not_before.is_some() => WaitReason::Backoff,
             _ if due > now => WaitReason::NotDue,
@@ -244,7 +253,7 @@ impl Engine {
         let (record, lease) = (&self.state.workers[&id], &self.leases[&id]);
         let link = lease.link.as_ref();
         let names = |names: Option<&BTreeSet<Name>>| {
-            names.into_iter().flatten().take(MAX_SHOWN_NAMES).map(String::from).collect()
+            names.into_iter().flatten().take(limits::MAX_SHOWN_NAMES).map(String::from).collect()
         };
         api::Worker {
             id: self.ids().worker(id),

@@ -27,6 +27,9 @@ impl Engine {
     pub(super) fn claim(&self, worker: WorkerId, attempt: &str) -> Claim {
         let Some(id) = self.ids().parse_attempt(attempt) else { return Claim::Lost(None) };
         let run = self.state.runs.get(id.run);
+        if self.is_suspect(id.run) {
+            return Claim::Lost(None);
+        }
         if let Some(running) =
             run.and_then(|run| run.running().find(|running| running.attempt.id(id.run) == id))
         {
@@ -61,7 +64,7 @@ impl Engine {
         let (accepted, note, reported) = match (self.claim(worker, &attempt), report) {
             (Claim::Holds(part), Ok(report)) => {
                 let note = self.unused_field(part, &report).unwrap_or_default();
-                self.follow_report(part, report, is_draining);
+                self.for_run(part.run, |engine| engine.follow_report(part, report, is_draining));
                 (true, note.to_owned(), None)
             }
             (Claim::Reported, Ok(_)) => (true, String::new(), None),
@@ -75,7 +78,9 @@ impl Engine {
                         error: refusal(&fault),
                         ..Report::default()
                     };
-                    self.follow_report(part, report, is_draining);
+                    self.for_run(part.run, |engine| {
+                        engine.follow_report(part, report, is_draining)
+                    });
                 }
                 (false, refusal(&fault), None)
             }
@@ -154,6 +159,7 @@ impl Engine {
     fn unused_field(&self, part: Part, report: &Report) -> Option<&'static str> {
         let run = &self.state.runs[part.run];
         let Report { outcome, output, data, next_delay, no_retry, keep_data, snooze, .. } = report;
+        let is_stuck = |(job, index)| self.trigger(job, index).0.fault().is_some();
         Some(
             if data.is_some()
                 && !keep_data
@@ -168,6 +174,8 @@ impl Engine {
                 "next_delay had no effect: it needs the outcome SUCCEEDED or FAILED"
             } else if next_delay.is_some() && self.trigger_of(&run.origin).is_none() {
                 "next_delay had no effect: there is no one trigger for it to move"
+            } else if next_delay.is_some() && self.trigger_of(&run.origin).is_some_and(is_stuck) {
+                "next_delay had no effect: the trigger cannot be read"
             } else if output.is_some() && matches!(outcome, Reported::Abandoned | Reported::Snoozed)
             {
                 "output was not stored: the attempt was abandoned or snoozed"

@@ -103,7 +103,7 @@ impl Engine {
         job: JobId,
         runs: Vec<(Shared<Origin>, Micros, Option<OwnPayload>)>,
     ) -> Result<Answer, Refusal> {
-        let are_skipped = self.skips_new_runs(job);
+        let are_skipped = self.skips_new_runs(job) && self.rules[job].fault().is_none();
         if !are_skipped {
             self.check_room_for(job, runs.len())?;
             self.make_way(job);
@@ -126,6 +126,12 @@ impl Engine {
 
     pub(super) fn check_room_for(&self, job: JobId, runs: usize) -> Result<(), Refusal> {
         let (name, most) = (&self.state.jobs[job].name, self.rules[job].max_waiting);
+        if let Some(fault) = self.rules[job].fault() {
+            return Err(Refusal::WrongState(format!("job {name:?} cannot run: {fault}")));
+        }
+        if self.is_far_past_budget() && self.waiting_runs(name) > 0 {
+            self.check_room()?;
+        }
         self.has_room_for(job, runs).then_some(()).ok_or_else(|| {
             let waiting = self.waiting_runs(name);
             Refusal::Full(format!("job {name:?} has {waiting} runs waiting, and {runs} more would pass its max_waiting of {most}"))
@@ -159,8 +165,9 @@ impl Engine {
 
     pub(super) fn index_run(&mut self, id: RunId, run: &Run) {
         let Origin { job, route, unique_key, .. } = &*run.origin;
+        self.note_if_suspect(id, run);
         if !job.is_empty() {
-            self.turns.entry(job.clone()).or_default().runs.insert(id);
+            self.join_turn(id, &run.origin);
         }
         self.unique_keys.extend(unique_key.clone().map(|key| (key, id)));
         self.queue_loads.change(&route.queue, |load| load.unfinished += 1);
@@ -193,7 +200,9 @@ impl Engine {
         } else if run.cancel().is_none() {
             self.withdraw_run(id);
             self.emit(Change::RunCancelling(RunCancelling { run: id, reason: reason.into() }));
-            running.into_iter().for_each(|part| self.stop_attempt(part, reason));
+            if !self.is_suspect(id) {
+                running.into_iter().for_each(|part| self.stop_attempt(part, reason));
+            }
         }
     }
 
@@ -231,7 +240,7 @@ impl Engine {
         self.emit(Change::RunFinished(RunFinished { run: finished, data: ending.data }));
 
         let Some(origin) = of_job else { return };
-        self.leave_turn(id, &origin.job);
+        self.leave_turn(id, &origin);
         if !self.postponed.is_empty()
             && let Some(&job) = self.job_ids.get(&origin.job)
         {

@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use belfry_proto::limits;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Engine, leases::Departure, results::Claim};
 use crate::{
@@ -29,8 +30,13 @@ pub(super) struct Link {
     pub pinged: Micros,
     pub awaits_pong: bool,
     pub draining: bool,
-    /// Attempts that it has lost but is still stopping. Each takes a slot until it is reported.
-    strays: BTreeSet<String>,
+    /// Hashes of the attempts that it has lost but is still stopping. Each takes a slot until it is
+    /// reported.
+    strays: BTreeSet<u64>,
+    /// How many attempts its hello listed.
+    holding: usize,
+    /// An attempt with a higher fence has been on no other stream.
+    pub fence_at_hello: u64,
 }
 
 impl Link {
@@ -84,6 +90,10 @@ impl Engine {
             self.output.to(session).closing = Some(Closing::Full);
             return;
         }
+        if !self.has_room_for_hello(&hello, known) {
+            self.output.to(session).closing = Some(Closing::NoMemory);
+            return;
+        }
         for dead in &hello.replaces {
             if let Some(dead) = self.find_worker(dead).filter(|&dead| Some(dead) != known) {
                 self.end_lease(dead, Departure::Replaced);
@@ -101,7 +111,9 @@ impl Engine {
         self.sessions.insert(session, worker);
         self.lease(worker).link = Some(Link {
             session,
-            skills: hello.skills,
+            skills: self.hellos.add(hello.skills, hello.holding.len()),
+            holding: hello.holding.len(),
+            fence_at_hello: self.state.counters.fence,
             slots: hello.slots,
             pings: 0,
             pinged: 0,
@@ -133,7 +145,7 @@ impl Engine {
                 Claim::Holds(part) => drop(listed.insert(part)),
                 Claim::Reported => {}
                 Claim::Lost(reported) => {
-                    self.link(worker).strays.insert(attempt.clone());
+                    self.link(worker).strays.insert(xxh3_64(attempt.as_bytes()));
                     self.send_lost(session, attempt, reported);
                 }
             }
@@ -154,7 +166,7 @@ impl Engine {
     pub(super) fn disown(&mut self, attempt: AttemptId) {
         if let Some(session) = self.leases[&attempt.worker].session() {
             let text = self.ids().attempt(attempt);
-            self.link(attempt.worker).strays.insert(text.clone());
+            self.link(attempt.worker).strays.insert(xxh3_64(text.as_bytes()));
             self.send_lost(session, text, None);
         }
         self.forget_if_done(attempt.worker, Departure::Silent);
@@ -222,7 +234,7 @@ impl Engine {
         let is_draining = link.draining;
         if !link.strays.is_empty() {
             for result in &results {
-                link.strays.remove(&result.attempt);
+                link.strays.remove(&xxh3_64(result.attempt.as_bytes()));
             }
         }
         let acks = results.into_iter().map(|result| self.take_result(worker, result, is_draining));
@@ -231,7 +243,7 @@ impl Engine {
         self.update_load(worker);
     }
 
-    fn update_load(&mut self, worker: WorkerId) {
+    pub(super) fn update_load(&mut self, worker: WorkerId) {
         let lease = &self.leases[&worker];
         self.dispatcher.set_load(
             worker,
@@ -248,6 +260,7 @@ impl Engine {
     pub(super) fn unlink(&mut self, worker: WorkerId, closing: Option<Closing>) {
         let Some(link) = self.lease(worker).link.take() else { return };
         self.sessions.remove(&link.session);
+        self.hellos.remove(&link.skills, link.holding);
         self.dispatcher.remove_worker(worker);
         if closing.is_some() {
             self.output.to(link.session).closing = closing;

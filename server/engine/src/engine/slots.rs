@@ -12,7 +12,7 @@ impl Engine {
         for _ in 0..MAX_PER_TICK {
             match self.slots.first() {
                 Some(&(due, job, index)) if due <= self.now.wall => {
-                    self.reach_slot(job, index as usize)
+                    self.for_job(job, |engine| engine.reach_slot(job, index as usize));
                 }
                 _ => break,
             }

@@ -30,7 +30,9 @@ impl Engine {
                 Access::Closed
             });
             match next {
-                Some((flow, entry)) => self.place(flow, entry),
+                Some((flow, entry)) => {
+                    self.for_run(entry.1.run, |engine| engine.place(flow, entry))
+                }
                 None if self.keys.check_again() => {}
                 None => break,
             }

@@ -72,6 +72,9 @@ impl Engine {
     /// Follows a result's `next_delay`.
     pub(super) fn delay_trigger(&mut self, job: JobId, index: usize, delay: Micros) {
         let (rule, trigger) = self.trigger(job, index);
+        if rule.fault().is_some() {
+            return;
+        }
         // The count is of slots, so it cannot end at a time while the result chooses the times.
         let mut delayed = Trigger {
             is_delayed: true,
@@ -141,11 +144,11 @@ impl Engine {
         (0..self.state.jobs[job].triggers.len()).for_each(|index| self.disarm(job, index));
     }
 
-    fn arm(&mut self, job: JobId, index: usize) {
+    pub(super) fn arm(&mut self, job: JobId, index: usize) {
         self.slots.extend(self.timer(job, index));
     }
 
-    fn disarm(&mut self, job: JobId, index: usize) {
+    pub(super) fn disarm(&mut self, job: JobId, index: usize) {
         if let Some(timer) = self.timer(job, index) {
             self.slots.remove(&timer);
         }
@@ -153,10 +156,12 @@ impl Engine {
     }
 
     fn timer(&self, job: JobId, index: usize) -> Option<(Micros, JobId, u32)> {
-        let (rule, trigger) = self.trigger(job, index);
+        let (rules, trigger) = (&self.rules[job], &self.state.jobs[job].triggers[index]);
+        let rule = &rules.triggers[index];
         let due = match self.postponed.get(&(job, index as u32)) {
             Some(&until) => until,
             None if trigger.pause.is_paused() || rule.fault().is_some() => None,
+            None if rules.fault().is_some() => None,
             None => rule.next(trigger),
         };
         Some((due?, job, index as u32))

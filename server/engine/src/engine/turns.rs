@@ -9,7 +9,7 @@ use crate::{
     JobId, Name, RunId,
     api::{cause, overlap, stop_reason},
     definition::Rules,
-    record::Run,
+    record::{Origin, Run},
 };
 
 /// The unfinished runs under a job's name. They go by name, not by id, so that a job that is
@@ -21,6 +21,15 @@ pub(super) struct Turn {
     pub running: usize,
     /// The only run that may start, if the job is exclusive. It keeps the turn until it finishes.
     holder: Option<RunId>,
+    /// The runs of slots by their triggers, once there are too many runs to look through.
+    by_trigger: Option<BTreeSet<(Name, RunId)>>,
+}
+
+/// Each slot looks for its trigger's earlier runs, among at most this many.
+const MAX_UNINDEXED_RUNS: usize = 64;
+
+fn trigger_entry(id: RunId, origin: &Origin) -> Option<(Name, RunId)> {
+    (origin.cause() == cause::Kind::Slot).then(|| (origin.trigger.clone(), id))
 }
 
 pub(super) fn count_running_run(turns: &mut HashMap<Name, Turn>, job: &Name, change: isize) {
@@ -30,10 +39,27 @@ pub(super) fn count_running_run(turns: &mut HashMap<Name, Turn>, job: &Name, cha
 }
 
 impl Engine {
+    pub(super) fn join_turn(&mut self, id: RunId, origin: &Origin) {
+        let turn = self.turns.entry(origin.job.clone()).or_default();
+        turn.runs.insert(id);
+        match &mut turn.by_trigger {
+            Some(index) => index.extend(trigger_entry(id, origin)),
+            None if turn.runs.len() > MAX_UNINDEXED_RUNS => {
+                let entry = |&id: &RunId| trigger_entry(id, &self.state.runs[id].origin);
+                turn.by_trigger = Some(turn.runs.iter().filter_map(entry).collect());
+            }
+            None => {}
+        }
+    }
+
     /// Takes a finished run out of its job's turn, and lets the next one start if it may.
-    pub(super) fn leave_turn(&mut self, id: RunId, job: &Name) {
+    pub(super) fn leave_turn(&mut self, id: RunId, origin: &Origin) {
+        let job = &origin.job;
         let Some(turn) = self.turns.get_mut(job) else { return };
         turn.runs.remove(&id);
+        if let Some(index) = &mut turn.by_trigger {
+            index.remove(&(origin.trigger.clone(), id));
+        }
         turn.holder.take_if(|holder| *holder == id);
         if turn.runs.is_empty() {
             self.turns.remove(job);
@@ -72,10 +98,11 @@ impl Engine {
         };
     }
 
-    /// Whether a run must wait for another run of its job.
+    /// Whether a run must wait for another run of its job, or is set aside.
     pub(super) fn is_blocked(&self, id: RunId, run: &Run) -> bool {
-        self.rules.get(run.origin.job_id).is_some_and(Rules::is_exclusive)
-            && self.turns.get(&run.origin.job).is_none_or(|turn| turn.holder != Some(id))
+        let lacks_turn = self.rules.get(run.origin.job_id).is_some_and(Rules::is_exclusive)
+            && self.turns.get(&run.origin.job).is_none_or(|turn| turn.holder != Some(id));
+        lacks_turn || self.is_set_aside(id, run)
     }
 
     /// Whether the job's overlap policy turns away a run that comes now.
@@ -91,14 +118,15 @@ impl Engine {
         }
     }
 
-    /// Whether `max_waiting` allows this many more runs.
+    /// Whether `max_waiting` allows this many more runs. Slots and children come whatever the memory
+    /// budget says, but well past it they do not add to a job's backlog.
     pub(super) fn has_room_for(&self, job: JobId, runs: usize) -> bool {
         let rules = &self.rules[job];
         let staying = match rules.overlap {
             overlap::Policy::Replace => 0,
             _ => self.waiting_runs(&self.state.jobs[job].name),
         };
-        staying + runs <= rules.max_waiting
+        staying + runs <= rules.max_waiting && (staying == 0 || !self.is_far_past_budget())
     }
 
     pub(super) fn unfinished_runs(&self, job: &Name) -> Vec<RunId> {
@@ -116,10 +144,12 @@ impl Engine {
         trigger: &Name,
     ) -> impl Iterator<Item = (RunId, &Run)> {
         let turn = self.state.jobs.get(job).and_then(|job| self.turns.get(&job.name));
-        let runs = turn
-            .into_iter()
-            .flat_map(|turn| turn.runs.iter().rev())
-            .map(|&id| (id, &self.state.runs[id]));
+        let index = turn.and_then(|turn| turn.by_trigger.as_ref());
+        let own =
+            index.map(|index| index.range((trigger.clone(), 0)..(trigger.clone(), RunId::MAX)));
+        let all = turn.filter(|_| index.is_none()).map(|turn| &turn.runs);
+        let ids = own.into_iter().flatten().map(|(_, id)| id).chain(all.into_iter().flatten());
+        let runs = ids.rev().map(|&id| (id, &self.state.runs[id]));
         runs.filter(move |(_, Run { origin, .. })| {
             origin.job_id == job
                 && origin.cause() == cause::Kind::Slot

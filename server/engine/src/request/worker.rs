@@ -167,7 +167,7 @@ impl Update {
                     format!("expected from 0 to 100, got {percent}"),
                 ));
             }
-            *message = validate::clipped(message, limits::MAX_NAME_BYTES).to_owned();
+            *message = validate::clipped(message, limits::MAX_PROGRESS_MESSAGE_BYTES).to_owned();
         }
         Ok(Self { attempt, lines, progress })
     }

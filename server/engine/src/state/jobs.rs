@@ -1,8 +1,6 @@
 //! How events change jobs.
 
-use prost::Message;
-
-use super::{Inconsistent, JOB_BYTES, State, TRIGGER_BYTES, Table};
+use super::{Inconsistent, State, Table, memory};
 use crate::{
     JobId, Shared,
     api::{self, run::State as RunState},
@@ -18,14 +16,14 @@ const NO_JOB: Inconsistent = Inconsistent("an event names a job that does not ex
 impl State {
     pub(super) fn add_job(&mut self, job: Job) {
         self.counters.job = self.counters.job.max(job.id);
-        self.bytes += job_bytes(&job);
+        self.bytes += memory::job(&job);
         self.jobs.insert(job.id, job);
     }
 
     pub(super) fn declare_job(&mut self, declared: JobDeclared) {
         let JobDeclared { job: reference, definition, payload, triggers } = declared;
         let old = self.jobs.remove(reference.id);
-        self.bytes -= old.as_ref().map_or(0, job_bytes);
+        self.bytes -= old.as_ref().map_or(0, memory::job);
         let old = old.unwrap_or_default();
         let input = input(payload, old.data().cloned());
         let (id, name, revision) = (reference.id, reference.name, old.revision + 1);
@@ -33,7 +31,7 @@ impl State {
     }
 
     pub(super) fn delete_job(&mut self, id: JobId) -> Result<(), Inconsistent> {
-        self.bytes -= job_bytes(&self.jobs.remove(id).ok_or(NO_JOB)?);
+        self.bytes -= memory::job(&self.jobs.remove(id).ok_or(NO_JOB)?);
         Ok(())
     }
 
@@ -78,9 +76,9 @@ impl State {
         if let Some(data) = data
             && let Some(job) = self.jobs.get_mut(job)
         {
-            self.bytes -= job_bytes(job);
+            self.bytes -= memory::job(job);
             job.input = input(job.payload().cloned(), data.content.is_some().then(|| data.clone()));
-            self.bytes += job_bytes(job);
+            self.bytes += memory::job(job);
         }
     }
 
@@ -107,10 +105,4 @@ fn input(
     data: Option<Shared<api::Payload>>,
 ) -> Option<Shared<Input>> {
     (payload.is_some() || data.is_some()).then(|| Shared::new(Input { payload, data }))
-}
-
-fn job_bytes(job: &Job) -> usize {
-    let input = job.input.as_ref().map_or(0, Message::encoded_len);
-    // The definition is held as it was declared and as rules.
-    JOB_BYTES + job.triggers.len() * TRIGGER_BYTES + 2 * job.definition.len() + input
 }

@@ -1,32 +1,21 @@
 //! The durable state, and how each event changes it.
 
 mod jobs;
+pub(crate) mod memory;
 mod runs;
 mod snapshot;
 mod table;
 
 use std::collections::{BTreeMap, VecDeque};
 
-use prost::Message;
 pub use snapshot::{Record, Snapshot};
 pub(crate) use table::Table;
 
 use crate::{
     BlobId, Event, JobId, Micros, Name, RequestId, RunId, Shared, WorkerId, api,
     event::Change,
-    record::{Blobs, Counters, Job, Log, Queue, Request, Run, Worker},
+    record::{Blobs, Counters, Input, Job, Log, Queue, Request, Run, Worker},
 };
-
-// What each record is reckoned to take in memory, with its indexes and before its own text.
-const JOB_BYTES: usize = 600;
-const TRIGGER_BYTES: usize = 300;
-const RUN_BYTES: usize = 160;
-const ORIGIN_BYTES: usize = 250;
-/// Labels and keys are held as separate strings in trees.
-const ORIGIN_BYTES_PER_BYTE: usize = 4;
-const REQUEST_BYTES: usize = 100;
-/// A calendar is held as it was declared and as it is used.
-const CALENDAR_BYTES_PER_BYTE: usize = 8;
 
 /// An event or a record that does not fit the state that it was given to.
 #[derive(Debug, thiserror::Error)]
@@ -47,6 +36,8 @@ pub struct State {
     /// In the order of their arrival.
     requests: Table<Request>,
     request_numbers: BTreeMap<RequestId, u64>,
+    /// The inputs that a checkpoint's attempts have brought so far, while it is being read.
+    pub(crate) earlier_inputs: Vec<Shared<Input>>,
     bytes: usize,
     /// The payloads of unfinished runs that are on disk only.
     pub(crate) stored_payload_bytes: u64,
@@ -149,7 +140,7 @@ impl State {
     }
 
     /// An estimate of the memory that the state and its indexes take.
-    pub(crate) fn bytes(&self) -> usize {
+    pub fn bytes(&self) -> usize {
         self.bytes
     }
 
@@ -166,46 +157,50 @@ impl State {
         let oldest = self.requests.iter().next().map(|(number, _)| number);
         if let Some(request) = oldest.and_then(|number| self.requests.remove(number)) {
             self.request_numbers.remove(&request.id);
-            self.bytes -= request_bytes(&request);
+            self.bytes -= memory::request(&request);
         }
     }
 
     fn add_request(&mut self, request: Request) {
         let number = self.requests.iter().next_back().map_or(0, |(last, _)| last + 1);
-        self.bytes += request_bytes(&request);
+        self.bytes += memory::request(&request);
         self.request_numbers.insert(request.id, number);
         self.requests.insert(number, request);
     }
 
     fn set_group_pause(&mut self, group: &Name, pause: Option<Name>) {
-        match pause {
+        self.bytes += pause.as_ref().map_or(0, |note| memory::pause(group, note));
+        let old = match pause {
             Some(note) => self.paused_groups.insert(group.clone(), note),
             None => self.paused_groups.remove(group),
         };
+        self.bytes -= old.map_or(0, |note| memory::pause(group, &note));
     }
 
     fn change_queue(&mut self, queue: &Queue) {
-        if queue.is_plain() {
-            self.queues.remove(&queue.name);
-        } else {
-            let limited = self.queues.entry(queue.name.clone()).or_default();
-            limited.queue = queue.clone();
-            limited.forget_old_starts();
+        let old = self.queues.remove(&queue.name);
+        self.bytes -= old.as_ref().map_or(0, memory::queue);
+        if !queue.is_plain() {
+            self.add_queue(LimitedQueue { queue: queue.clone(), ..old.unwrap_or_default() });
         }
+    }
+
+    fn add_queue(&mut self, mut limited: LimitedQueue) {
+        limited.forget_old_starts();
+        limited.starts.shrink_to_fit();
+        self.bytes += memory::queue(&limited);
+        self.queues.insert(limited.queue.name.clone(), limited);
     }
 
     fn set_calendar(&mut self, calendar: Shared<api::Calendar>) {
         let name = Name::from(calendar.name.as_str());
         self.delete_calendar(&name);
-        self.bytes += calendar.encoded_len() * CALENDAR_BYTES_PER_BYTE;
+        self.bytes += memory::calendar(&calendar);
         self.calendars.insert(name, calendar);
     }
 
     fn delete_calendar(&mut self, name: &Name) {
-        self.bytes -= self
-            .calendars
-            .remove(name)
-            .map_or(0, |old| old.encoded_len() * CALENDAR_BYTES_PER_BYTE);
+        self.bytes -= self.calendars.remove(name).as_ref().map_or(0, memory::calendar);
     }
 }
 
@@ -214,8 +209,4 @@ impl LimitedQueue {
         let allowed = self.queue.rate.map_or(0, |rate| rate.starts as usize);
         self.starts.drain(..self.starts.len().saturating_sub(allowed));
     }
-}
-
-fn request_bytes(request: &Request) -> usize {
-    REQUEST_BYTES + request.answer.duplicates().count() * size_of::<(u64, u64, u64)>()
 }

@@ -1,16 +1,15 @@
 //! How events change runs.
 
 use belfry_proto::limits;
-use prost::Message;
 
-use super::{Inconsistent, ORIGIN_BYTES, ORIGIN_BYTES_PER_BYTE, RUN_BYTES, State};
+use super::{Inconsistent, State, memory};
 use crate::{
     Micros, RunId,
     event::{
         AttemptChanged, AttemptEnded, AttemptRef, AttemptStarted, RunFinished, RunMoved, RunSplit,
     },
     ids::Part,
-    record::{self, Origin, Progress, Route, Run, Running, Shard},
+    record::{self, Progress, Run, Running, Shard},
 };
 
 const NO_RUN: Inconsistent = Inconsistent("an event names a run that does not exist");
@@ -35,26 +34,42 @@ impl State {
         }
         self.counters.run = self.counters.run.max(id);
         self.counters.blob = self.counters.blob.max(run.blobs().payload.unwrap_or(0));
-        self.bytes += run_bytes(&run);
+        self.insert_run(id, run);
+    }
+
+    fn insert_run(&mut self, id: RunId, run: Run) {
+        let origin = self.origin_bytes(id, &run.origin);
+        self.bytes = (self.bytes + memory::run(&run)).saturating_add_signed(origin);
         self.stored_payload_bytes += stored_payload_bytes(&run);
         self.runs.insert(id, run);
     }
 
+    fn remove_run(&mut self, id: RunId) -> Result<Run, Inconsistent> {
+        let run = self.runs.remove(id).ok_or(NO_RUN)?;
+        let origin = self.origin_bytes(id, &run.origin);
+        self.bytes = (self.bytes - memory::run(&run)).saturating_sub_signed(origin);
+        self.stored_payload_bytes -= stored_payload_bytes(&run);
+        Ok(run)
+    }
+
     pub(super) fn split_run(&mut self, split: &RunSplit) -> Result<(), Inconsistent> {
         let progress = self.progress_mut(split.run)?;
+        let before = memory::shards(progress.shards.len());
         progress.is_split = true;
         progress.shards =
             split.shards.iter().map(|&standing| Shard { standing, running: None }).collect();
+        self.bytes = self.bytes + memory::shards(split.shards.len()) - before;
         Ok(())
     }
 
     pub(super) fn move_run(&mut self, moved: &RunMoved) -> Result<(), Inconsistent> {
-        let run = self.runs.get_mut(moved.run).ok_or(NO_RUN)?;
+        let mut run = self.remove_run(moved.run)?;
         let shards = run.progress.iter_mut().flat_map(|progress| &mut progress.shards);
         for running in shards.filter_map(|shard| shard.running.as_mut()) {
             running.origin.get_or_insert_with(|| run.origin.clone());
         }
         (run.origin, run.scheduled) = (moved.origin.clone(), moved.scheduled);
+        self.insert_run(moved.run, run);
         Ok(())
     }
 
@@ -74,12 +89,15 @@ impl State {
         let AttemptRef { run, origin, attempt } = &started.of;
         self.counters.fence = attempt.fence;
         if let Some(limited) = self.queues.get_mut(&origin.route.queue) {
+            self.bytes -= memory::starts(limited);
             limited.starts.push_back(attempt.started);
             limited.forget_old_starts();
+            self.bytes += memory::starts(limited);
         }
         let input = self.jobs.get(origin.job_id).and_then(|job| job.input.clone());
         let progress = self.progress_mut(*run)?;
-        if progress.shards.is_empty() {
+        let is_first = progress.shards.is_empty();
+        if is_first {
             progress.shards = vec![Shard::default()];
         }
         (progress.attempts, progress.running) = (attempt.serial, progress.running + 1);
@@ -87,6 +105,7 @@ impl State {
         let shard = progress.shards.get_mut(attempt.shard as usize).ok_or(NO_SHARD)?;
         shard.running =
             Some(Running { attempt, terms, input, stop: None, held: false, origin: None });
+        self.bytes += memory::shards(is_first.into());
         Ok(())
     }
 
@@ -105,6 +124,7 @@ impl State {
         shard.standing = *standing;
 
         let progress = self.progress_mut(of.run)?;
+        let before = memory::progress(progress);
         progress.running -= 1;
         progress.ended += u32::from(standing.has_ended());
         if progress.error.is_empty() {
@@ -115,6 +135,7 @@ impl State {
             (limits::MAX_KEPT_ATTEMPTS + progress.shards.len()).min(limits::MAX_SHARDS as usize);
         progress.past.drain(..(progress.past.len() + 2).saturating_sub(kept));
         progress.past.push(of.attempt.clone());
+        self.bytes = memory::progress(progress) + self.bytes - before;
 
         let was_reported =
             record::was_reported(std::slice::from_ref(&of.attempt), of.attempt.id(of.run));
@@ -125,9 +146,7 @@ impl State {
     }
 
     pub(super) fn finish_run(&mut self, finished: &RunFinished) -> Result<(), Inconsistent> {
-        let run = self.runs.remove(finished.run.id).ok_or(NO_RUN)?;
-        self.bytes -= run_bytes(&run);
-        self.stored_payload_bytes -= stored_payload_bytes(&run);
+        self.remove_run(finished.run.id)?;
         self.note_finished_run(&finished.run);
         self.set_data(finished.run.origin.job_id, finished.data.as_ref());
         Ok(())
@@ -140,22 +159,6 @@ impl State {
     fn shard_mut(&mut self, of: &AttemptRef) -> Result<&mut Shard, Inconsistent> {
         self.progress_mut(of.run)?.shards.get_mut(of.attempt.shard as usize).ok_or(NO_SHARD)
     }
-}
-
-/// The same for as long as the run lives.
-fn run_bytes(run: &Run) -> usize {
-    let origin = match &*run.origin {
-        Origin {
-            job_id: 0,
-            unique_key: None,
-            policy: None,
-            route: Route { labels: None, .. },
-            ..
-        } => 0,
-        Origin { job_id: 0, .. } => ORIGIN_BYTES + ORIGIN_BYTES_PER_BYTE * run.origin.encoded_len(),
-        _ => ORIGIN_BYTES,
-    };
-    RUN_BYTES + origin + run.payload.as_ref().map_or(0, Message::encoded_len)
 }
 
 fn stored_payload_bytes(run: &Run) -> u64 {

@@ -1,5 +1,7 @@
 //! The state as a list of records, for checkpoints.
 
+use std::collections::{BTreeMap, HashMap};
+
 use prost::{Message, Oneof};
 
 use super::{Inconsistent, LimitedQueue, State, Table, jobs};
@@ -8,6 +10,8 @@ use crate::{
     event::GroupPauseSet,
     record::{Counters, Job, Queue, Request, Run, Running, Worker},
 };
+
+const NO_INPUT: Inconsistent = Inconsistent("an attempt names an input that is not there");
 
 /// The state at one moment. Taking it is cheap, and the engine may go on while it is read.
 pub struct Snapshot {
@@ -54,6 +58,10 @@ struct SavedRun {
     /// The shards whose attempts still have their job's input, which is not stored a second time.
     #[prost(uint32, repeated, tag = 3)]
     with_job_input: Vec<u32>,
+    /// Likewise, the shards that share the input of an earlier attempt in the checkpoint, each with
+    /// the place of that among those that are stored with their attempts.
+    #[prost(btree_map = "uint32, uint32", tag = 4)]
+    with_earlier_input: BTreeMap<u32, u32>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -67,9 +75,11 @@ struct SavedQueue {
 impl Snapshot {
     /// The records from which [`State::restore`] rebuilds the state, in that order.
     pub fn records(&self) -> impl Iterator<Item = Record> {
+        let mut inputs = HashMap::new();
+        let save = move |(id, run): (RunId, &Run)| self.save_run(id, run.clone(), &mut inputs);
         (self.small.iter().cloned())
             .chain(self.jobs.iter().map(|(_, job)| Kind::Job(job.clone())))
-            .chain(self.runs.iter().map(|(id, run)| Kind::Run(self.save_run(id, run.clone()))))
+            .chain(self.runs.iter().map(save).map(Kind::Run))
             .chain(self.requests.iter().map(|(_, request)| Kind::Request(request.clone())))
             .map(|kind| Record { kind: Some(kind) })
     }
@@ -79,13 +89,22 @@ impl Snapshot {
         jobs::finished_counts(&self.jobs)
     }
 
-    fn save_run(&self, id: RunId, mut run: Run) -> SavedRun {
+    /// `stored` has the address and the place of each input that has been stored with an attempt.
+    fn save_run(&self, id: RunId, mut run: Run, stored: &mut HashMap<usize, u32>) -> SavedRun {
         let job_input = self.jobs.get(run.origin.job_id).and_then(|job| job.input.as_ref());
-        let shared = running_mut(&mut run).filter_map(|running| {
-            running.input.take_if(|input| job_input.is_some_and(|job| job.is_same(input)))?;
-            Some(running.attempt.shard)
-        });
-        SavedRun { id, with_job_input: shared.collect(), run }
+        let (mut with_job_input, mut with_earlier_input) = (Vec::new(), BTreeMap::new());
+        for Running { attempt, input: own, .. } in running_mut(&mut run) {
+            let Some(input) = own.take() else { continue };
+            if job_input.is_some_and(|job| job.is_same(&input)) {
+                with_job_input.push(attempt.shard);
+            } else if let Some(&place) = stored.get(&input.address()) {
+                with_earlier_input.insert(attempt.shard, place);
+            } else {
+                stored.insert(input.address(), stored.len() as u32);
+                *own = Some(input);
+            }
+        }
+        SavedRun { id, run, with_job_input, with_earlier_input }
     }
 }
 
@@ -117,11 +136,16 @@ impl State {
         match record.kind.ok_or(Inconsistent("a record is of no known kind"))? {
             Kind::Counters(counters) => self.counters = counters,
             Kind::Job(job) => self.add_job(job),
-            Kind::Run(SavedRun { id, mut run, with_job_input }) => {
+            Kind::Run(SavedRun { id, mut run, with_job_input, with_earlier_input }) => {
                 let job = run.origin.job_id;
                 for running in running_mut(&mut run) {
                     if with_job_input.binary_search(&running.attempt.shard).is_ok() {
                         running.input = self.job_mut(job)?.input.clone();
+                    } else if let Some(&place) = with_earlier_input.get(&running.attempt.shard) {
+                        let input = self.earlier_inputs.get(place as usize).ok_or(NO_INPUT)?;
+                        running.input = Some(input.clone());
+                    } else {
+                        self.earlier_inputs.extend(running.input.clone());
                     }
                 }
                 self.add_run(id, run);
@@ -133,8 +157,7 @@ impl State {
             Kind::PausedGroup(set) => self.set_group_pause(&set.group, set.pause),
             Kind::Calendar(calendar) => self.set_calendar(calendar),
             Kind::Queue(SavedQueue { queue, starts }) => {
-                self.queues
-                    .insert(queue.name.clone(), LimitedQueue { queue, starts: starts.into() });
+                self.add_queue(LimitedQueue { queue, starts: starts.into() });
             }
         }
         Ok(())

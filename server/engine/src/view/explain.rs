@@ -25,6 +25,9 @@ pub(crate) fn explain_job(
             "It has no triggers, so it runs only on request or as another job's child.".into(),
         );
     }
+    if !status.error.is_empty() {
+        summary.insert(0, format!("The job cannot run: {}.", status.error));
+    }
     if status.consecutive_failures > 1 {
         summary.push(format!("Its last {} runs have failed.", status.consecutive_failures));
     }
@@ -80,6 +83,7 @@ fn run(run: &api::Run) -> String {
         )
     };
     let fate = match (run.state(), run.stopping) {
+        (State::Held, _) if !run.error.is_empty() => format!("is held: {}", run.error),
         (State::Held, _) => "is held: its worker was lost and may still be running it. Once sure that it has stopped, release it".into(),
         (State::Running, Some(stopping)) => {
             format!("was told to stop at {} ({}), and has not yet", time(stopping.request_time), stop_cause(stopping.reason()))
@@ -115,6 +119,7 @@ fn wait(run: &api::Run) -> String {
         }
         WaitReason::QueueRate => format!("because the queue {queue:?} is at its rate limit"),
         WaitReason::Restored => "until workers from before the restore must have stopped".into(),
+        WaitReason::SetAside => format!("because it is set aside ({})", run.error),
         WaitReason::NamespacePaused => "because the whole namespace is paused".into(),
     }
 }

@@ -17,7 +17,8 @@ use crate::{
 };
 
 pub(crate) fn definition(job: &Job) -> api::Job {
-    let declared = api::Job::decode(&*job.definition).expect("it was read when it was loaded");
+    let declared = api::Job::decode(&*job.definition)
+        .unwrap_or_else(|_| api::Job { name: (&job.name).into(), ..api::Job::default() });
     api::Job { payload: job.payload().map(|payload| (**payload).clone()), ..declared }
 }
 
@@ -119,7 +120,9 @@ fn skip_cause(reason: Reason) -> &'static str {
         Reason::Overlap => "an earlier run of the job was unfinished",
         Reason::Misfire => "the server was down or behind",
         Reason::Paused => "the trigger was paused",
-        Reason::MaxWaiting => "the job had as many runs waiting as max_waiting allows",
+        Reason::MaxWaiting => {
+            "the job had as many runs waiting as max_waiting, or the memory budget, allows"
+        }
         Reason::NoWorker => "no worker for the job was connected",
         Reason::Calendar => "a calendar excludes that time",
         Reason::Redeclared | Reason::Unspecified => "the trigger was changed or removed",

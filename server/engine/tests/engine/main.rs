@@ -1,5 +1,6 @@
 //! The engine on a clock that the tests move. `tests/scenarios/README.md` explains the scripts.
 
+mod large;
 mod notation;
 mod random;
 mod script;

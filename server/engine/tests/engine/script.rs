@@ -1,8 +1,10 @@
 //! The commands of a script.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
 use belfry_engine::{
-    CalendarDefinition, Definition, JobQuery, JobRequest, PauseRequest, QueueDefinition, Refusal,
-    RequestId, RunId, RunQuery, RunTarget, Submission,
+    CalendarDefinition, Definition, Engine, JobQuery, JobRequest, PauseRequest, QueueDefinition,
+    Refusal, RequestId, RunId, RunQuery, RunTarget, Submission,
 };
 use belfry_proto::v1::{self as api, attempt_result::Outcome, event::Type};
 use jiff::tz::TimeZoneDatabase;
@@ -36,6 +38,9 @@ impl World {
                 self.now.wall += notation::signed_length(rest);
                 self.jump(0);
             }
+            "rewrite" => self.rewrite(first_word(rest).0, first_word(rest).1),
+            "panic" => self.panic(rest),
+            "forget-panics" => self.set_aside = Default::default(),
             "budget" => self.memory_budget_bytes = rest.parse().unwrap(),
             "zones" if rest == "none" => self.zones = TimeZoneDatabase::none(),
             "zones" => self.zones = TimeZoneDatabase::bundled(),
@@ -51,6 +56,19 @@ impl World {
                 }
             }
         }
+    }
+
+    /// Does what a driver does when its engine panics over `run N` or the Nth `job N`.
+    fn panic(&mut self, over: &str) {
+        let (kind, number) = first_word(over);
+        let blame = if kind == "job" { Engine::for_job } else { Engine::for_run };
+        let fault: fn(&mut Engine) = |_| resume_unwind(Box::new(()));
+        let work = AssertUnwindSafe(|| blame(&mut self.engine, number.parse().unwrap(), fault));
+        let suspect = catch_unwind(work).unwrap_err().downcast().unwrap();
+        if !self.set_aside.add(*suspect) {
+            self.say("nothing more is set aside");
+        }
+        self.restart(0);
     }
 
     fn call(&mut self, verb: &str, rest: &str, request_id: &str) -> Result<(), Refusal> {
@@ -122,9 +140,9 @@ impl World {
             },
             "queue" => drop(self.engine.set_queue(QueueDefinition::new(read(rest))?, request)?),
             "calendar" => {
-                let response = self
-                    .engine
-                    .set_calendar(CalendarDefinition::new(read(rest), &self.zones)?, request)?;
+                let mut definition = CalendarDefinition::new(read(rest), &self.zones)?;
+                definition.survey(self.engine.affected_by(&definition, 0));
+                let response = self.engine.set_calendar(definition, request)?;
                 if response.triggers_without_slots > 0 {
                     self.say(show(&response, &["changed"]));
                 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use belfry_engine::{
-    BlobId, Engine, Event, Ids, Micros, Now, Record, RunId, SessionId, Settings, State,
+    BlobId, Engine, Event, Ids, Micros, Now, Record, RunId, SessionId, SetAside, Settings, State,
     record::FinishedRun,
 };
 use belfry_proto::v1::{self as api, event::Type};
@@ -21,6 +21,7 @@ pub struct World {
     pub now: Now,
     pub zones: TimeZoneDatabase,
     pub memory_budget_bytes: u64,
+    pub set_aside: SetAside,
     pub workers: BTreeMap<String, Worker>,
     pub last_session: SessionId,
     pub hidden: Vec<Type>,
@@ -42,6 +43,7 @@ impl World {
             now,
             zones,
             memory_budget_bytes: u64::MAX,
+            set_aside: SetAside::default(),
             workers: BTreeMap::new(),
             last_session: 0,
             hidden: QUIET.to_vec(),
@@ -146,6 +148,18 @@ impl World {
         self.say(format!("exclusive runs wait {wait:?}"));
     }
 
+    /// Restarts on a checkpoint in which one text has become another of the same length.
+    pub fn rewrite(&mut self, from: &str, to: &str) {
+        let snapshot = std::mem::take(&mut self.replayed).snapshot();
+        for mut bytes in snapshot.records().map(|record| record.encode_to_vec()) {
+            if let Some(at) = bytes.windows(from.len()).position(|text| text == from.as_bytes()) {
+                bytes[at..at + from.len()].copy_from_slice(to.as_bytes());
+            }
+            self.replayed.restore(Record::decode(&*bytes).unwrap()).unwrap();
+        }
+        self.restart(0);
+    }
+
     /// Kills the server, and starts another from a checkpoint after `outage`.
     pub fn restart(&mut self, outage: Micros) {
         self.jump(outage);
@@ -153,8 +167,10 @@ impl World {
         for record in self.replayed.snapshot().records() {
             state.restore(Record::decode(&*record.encode_to_vec()).unwrap()).unwrap();
         }
+        assert_eq!(state.bytes(), self.replayed.bytes(), "the reckoning of memory has drifted");
         let settings = Settings { ids: Ids::new(0), memory_budget_bytes: self.memory_budget_bytes };
-        self.engine = Engine::new(state, settings, &self.zones, self.now).unwrap();
+        let set_aside = self.set_aside.clone();
+        self.engine = Engine::with_set_aside(state, settings, &self.zones, self.now, set_aside);
         self.workers.values_mut().for_each(|worker| worker.session = None);
     }
 }

@@ -41,6 +41,10 @@ pub(super) fn stream(
                 Some(Closing::LeaseEnded) => {
                     Err(Status::unavailable("the lease has ended and its attempts are lost; reconnect"))?;
                 }
+                Some(Closing::NoMemory) => Err(Status::resource_exhausted(
+                    "the workers' handlers and queues take a quarter of the memory budget; raise \
+                     --memory-budget, or let workers declare fewer or the same ones",
+                ))?,
                 Some(Closing::Full) => Err(Status::resource_exhausted(format!(
                     "{} workers hold a lease, which is the most allowed",
                     limits::MAX_WORKERS

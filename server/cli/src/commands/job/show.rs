@@ -41,6 +41,7 @@ pub fn describe(job: &proto::Job, status: &proto::JobStatus) -> String {
         ("Max waiting", text::given(job.max_waiting)),
         ("Revision", status.revision.to_string()),
         ("Next", text::next(status)),
+        ("Error", status.error.clone()),
         ("Pause note", status.pause_note.clone()),
         ("Runs", format!("{} running, {} waiting", status.running, status.waiting)),
         ("Last run", last_run(status)),

@@ -96,6 +96,7 @@ fn wait_reason(run: &proto::Run) -> Option<String> {
         Kind::QueueConcurrency => "its queue is at its concurrency limit",
         Kind::QueueRate => "its queue is at its rate limit",
         Kind::Restored => "workers from before the restore may not have stopped yet",
+        Kind::SetAside => "it is set aside",
         Kind::NamespacePaused => "the namespace is paused",
     };
     Some(why.into())
