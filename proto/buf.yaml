@@ -7,5 +7,5 @@ lint:
     # Enums are nested and their values short, so that JSON reads "FAILED".
     - ENUM_VALUE_PREFIX
     - ENUM_ZERO_VALUE_SUFFIX
-    # The services are Scheduler and Workers.
+    # The services are Admin, Scheduler and Workers.
     - SERVICE_SUFFIX

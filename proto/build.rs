@@ -7,7 +7,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut compiler = protox::Compiler::new(["."])?;
     // Source info carries the comments that `grpcurl describe` prints.
     compiler.include_source_info(true).include_imports(true);
-    compiler.open_files(["belfry/v1/scheduler.proto", "belfry/v1/workers.proto"])?;
+    let services = ["admin", "scheduler", "workers"];
+    compiler.open_files(services.map(|name| format!("belfry/v1/{name}.proto")))?;
 
     let out_dir = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out_dir.join("descriptors.bin"), compiler.encode_file_descriptor_set())?;

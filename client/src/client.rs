@@ -1,21 +1,19 @@
 //! The connection to a server, and the one retry policy for calls.
 
 use std::{
-    env,
+    io,
+    path::PathBuf,
     sync::{Arc, OnceLock},
     time::Duration,
 };
 
 use backon::{ExponentialBuilder, Retryable};
 use belfry_proto::{NAMESPACE_HEADER, trace::TraceContext};
-use tonic::{
-    Request, Status,
-    metadata::MetadataMap,
-    transport::{Channel, Endpoint},
-};
+use tokio::io::DuplexStream;
+use tonic::{Request, Status, metadata::MetadataMap, transport::Channel};
 use tracing::Span;
 
-use crate::{Error, clock, error::root_cause, limits};
+use crate::{Error, Tls, clock, limits, token::Token, transport::Transport};
 
 /// The server that [`Client::from_env`] uses when `BELFRY_SERVER` is not set.
 pub const DEFAULT_SERVER: &str = "http://127.0.0.1:7470";
@@ -26,10 +24,6 @@ const MAX_RETRY_FOR: Duration = Duration::from_secs(limits::REQUEST_ID_LIFETIME.
 const TRY_TIMEOUT: Duration = Duration::from_secs(20);
 /// For calls whose work grows with the server's state. The keep-alive still finds a dead server.
 const LONG_TRY_TIMEOUT: Duration = Duration::from_secs(600);
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-/// How long a connection with calls in flight may be silent before a probe, and after it.
-const KEEP_ALIVE: Duration = Duration::from_secs(10);
-const WINDOW_BYTES: u32 = 8 << 20;
 const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(20))
     .with_max_delay(Duration::from_millis(500))
@@ -43,44 +37,91 @@ const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
 pub struct Client {
     server: Arc<Server>,
     namespace: Option<Arc<str>>,
+    token: Option<Arc<Token>>,
+    allows_plaintext: bool,
     retry_for: Duration,
     patient: bool,
 }
 
 #[derive(Debug)]
 struct Server {
-    endpoint: Endpoint,
+    transport: Transport,
     /// Made by the first call, since making it needs a Tokio runtime.
     channel: OnceLock<Channel>,
 }
 
+impl Server {
+    fn new(transport: Transport) -> Arc<Self> {
+        Arc::new(Self { transport, channel: OnceLock::new() })
+    }
+}
+
 impl Client {
-    /// A client for `http://host:port` or `host:port`, which connects when it is first used.
+    /// A client for `http://host:port`, `https://host:port` or `host:port`, which connects when it
+    /// is first used.
     pub fn new(url: impl AsRef<str>) -> Result<Self, Error> {
-        let server = Server { endpoint: endpoint(url.as_ref())?, channel: OnceLock::new() };
-        Ok(Self {
-            server: Arc::new(server),
+        Transport::new(url.as_ref()).map(Self::over)
+    }
+
+    /// A client for a server in this process, whose connections `connect` makes.
+    pub fn in_process(
+        connect: impl Fn() -> io::Result<DuplexStream> + Send + Sync + 'static,
+    ) -> Self {
+        Self::over(Transport::in_process(connect))
+    }
+
+    fn over(transport: Transport) -> Self {
+        Self {
+            server: Server::new(transport),
             namespace: None,
+            token: None,
+            allows_plaintext: false,
             retry_for: DEFAULT_RETRY_FOR,
             patient: false,
-        })
+        }
     }
 
     /// Like [`new`](Self::new), but connects now, and fails at once if nothing is listening.
     pub async fn connect(url: impl AsRef<str>) -> Result<Self, Error> {
-        let client = Self::new(url)?;
-        let connected = client.server.endpoint.connect().await;
-        let channel = connected.map_err(|error| client.unreachable(&root_cause(&error)))?;
-        client.server.channel.get_or_init(|| channel);
-        Ok(client)
+        Self::new(url)?.connected().await
     }
 
-    /// Like [`new`](Self::new), for the server in `BELFRY_SERVER`, or else [`DEFAULT_SERVER`].
-    pub fn from_env() -> Result<Self, Error> {
-        match env::var_os("BELFRY_SERVER") {
-            Some(url) => Self::new(url.to_string_lossy()),
-            None => Self::new(DEFAULT_SERVER),
-        }
+    /// Connects now, and fails at once if nothing is listening or its certificate is not accepted.
+    pub async fn connected(self) -> Result<Self, Error> {
+        self.headers()?;
+        let transport = &self.server.transport;
+        let channel = transport.connect().await.map_err(|error| match transport.mistake() {
+            Some(mistake) => Error::Tls(format!("cannot use the server at {transport}: {mistake}")),
+            None => self.unreachable(&error.to_string()),
+        })?;
+        self.server.channel.get_or_init(|| channel);
+        Ok(self)
+    }
+
+    /// Sends this token's secret with every call.
+    pub fn with_token(self, secret: impl AsRef<str>) -> Result<Self, Error> {
+        self.with(Token::new(secret.as_ref()))
+    }
+
+    /// Sends the secret that this file holds at the time, so that a rotation needs no restart.
+    pub fn with_token_file(self, path: impl Into<PathBuf>) -> Result<Self, Error> {
+        self.with(Token::in_file(path.into()))
+    }
+
+    fn with(self, token: Result<Token, String>) -> Result<Self, Error> {
+        let token = token.map_err(|problem| Error::invalid("token", problem))?;
+        Ok(Self { token: Some(Arc::new(token)), ..self })
+    }
+
+    /// Uses these files for an `https://` server. They are read again for each new connection.
+    pub fn with_tls(self, tls: Tls) -> Result<Self, Error> {
+        Ok(Self { server: Server::new(self.server.transport.with_tls(tls)?), ..self })
+    }
+
+    /// Lets the token go to another machine without TLS, as inside an encrypted network.
+    #[must_use]
+    pub fn allow_plaintext(self) -> Self {
+        Self { allows_plaintext: true, ..self }
     }
 
     /// Works in this namespace instead of `default`.
@@ -103,8 +144,8 @@ impl Client {
         Self { patient: true, ..self.clone() }
     }
 
-    pub(crate) fn endpoint(&self) -> &Endpoint {
-        &self.server.endpoint
+    pub(crate) fn transport(&self) -> &Transport {
+        &self.server.transport
     }
 
     /// The headers that every call carries.
@@ -115,6 +156,17 @@ impl Client {
                 Error::invalid("namespace", format!("expected printable ASCII, got {name:?}"))
             })?;
             headers.insert(NAMESPACE_HEADER, value);
+        }
+        if let Some(token) = &self.token {
+            if !self.allows_plaintext && !self.transport().is_private() {
+                let problem = format!(
+                    "the token would go to {} in clear text; use https://, or say that this is \
+                     meant with --allow-plaintext or BELFRY_ALLOW_PLAINTEXT=true",
+                    self.transport()
+                );
+                return Err(Error::invalid("server", problem));
+            }
+            headers.insert("authorization", token.header()?);
         }
         Ok(headers)
     }
@@ -134,9 +186,8 @@ impl Client {
             let problem = format!("expected at most {max} bytes, got {size}");
             return Err(Error::invalid("request", problem));
         }
-        let mut headers = self.headers()?;
-        TraceContext::of(&Span::current()).write_headers(&mut headers);
-        let channel = self.server.channel.get_or_init(|| self.server.endpoint.connect_lazy());
+        let trace = TraceContext::of(&Span::current());
+        let channel = self.server.channel.get_or_init(|| self.transport().connect_lazily());
 
         let start = clock::now();
         let elapsed = || clock::now().saturating_sub(start);
@@ -147,11 +198,15 @@ impl Client {
             now - *retrying_since.get_or_insert(now) < self.retry_for
         };
         let try_once = || {
-            let request = Request::from_parts(headers.clone(), Default::default(), message.clone());
-            let reply = send(channel.clone(), request);
+            let reply = self.headers().map(|mut headers| {
+                trace.write_headers(&mut headers);
+                let request = Request::from_parts(headers, Default::default(), message.clone());
+                send(channel.clone(), request)
+            });
             // A process frozen between two tries may wake after its request id is forgotten.
             let overslept = elapsed() > MAX_RETRY_FOR + TRY_TIMEOUT;
             async move {
+                let reply = reply?;
                 if !overslept && let Ok(reply) = tokio::time::timeout(try_timeout, reply).await {
                     return Ok(reply?.into_inner());
                 }
@@ -169,8 +224,10 @@ impl Client {
             .await;
         match outcome {
             Err(Error::Unavailable(cause)) => Err(self.unreachable(&cause)),
-            // A server that is full or busy may refuse a try without knowing that an earlier one took effect.
-            Err(Error::Full(cause) | Error::Overloaded(cause)) if is_in_doubt => {
+            // The server may refuse a try for these without knowing that an earlier one took effect.
+            Err(Error::Full(cause) | Error::Overloaded(cause) | Error::Unauthenticated(cause))
+                if is_in_doubt =>
+            {
                 Err(self.unreachable(&cause))
             }
             outcome => outcome,
@@ -178,29 +235,8 @@ impl Client {
     }
 
     fn unreachable(&self, cause: &str) -> Error {
-        let uri = self.server.endpoint.uri().to_string();
-        let server = uri.trim_end_matches('/');
+        let (server, mistake) = (self.transport(), self.transport().mistake());
+        let cause = mistake.as_deref().unwrap_or(cause);
         Error::Unavailable(format!("the Belfry server at {server} is unavailable: {cause}"))
     }
-}
-
-fn endpoint(url: &str) -> Result<Endpoint, Error> {
-    let full = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };
-    let is_plain = |endpoint: &Endpoint| {
-        let uri = endpoint.uri();
-        let host = uri.host().unwrap_or_default();
-        let address = uri.port().map_or_else(|| host.to_owned(), |port| format!("{host}:{port}"));
-        !host.is_empty() && *uri == *format!("http://{address}/")
-    };
-    let endpoint = Endpoint::from_shared(full).ok().filter(is_plain).ok_or_else(|| {
-        Error::invalid("server", format!("expected http://HOST:PORT or HOST:PORT, got {url:?}"))
-    })?;
-    Ok(endpoint
-        .tcp_nodelay(true)
-        .connect_timeout(CONNECT_TIMEOUT)
-        .http2_keep_alive_interval(KEEP_ALIVE)
-        .keep_alive_timeout(KEEP_ALIVE)
-        .initial_stream_window_size(WINDOW_BYTES)
-        // Several streams' worth, so that an unread event stream does not hold up other calls.
-        .initial_connection_window_size(WINDOW_BYTES * 32))
 }

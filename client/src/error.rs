@@ -19,9 +19,22 @@ pub enum Error {
         /// What is wrong with it.
         message: String,
     },
-    /// There is no such job, trigger, group, run, calendar or namespace.
+    /// There is no such job, trigger, group, run, calendar, namespace or token.
     #[error("{0}")]
     NotFound(String),
+    /// A namespace or a token already has the name.
+    #[error("{0}")]
+    AlreadyExists(String),
+    /// There is no token, or it is unknown or revoked.
+    #[error("{0}")]
+    Unauthenticated(String),
+    /// The token's role or namespaces do not allow the call.
+    #[error("{0}")]
+    PermissionDenied(String),
+    /// [`Client::connected`](crate::Client::connected) found TLS to be set up wrongly. To a call,
+    /// the server is then [`Unavailable`](Self::Unavailable), for the same cause.
+    #[error("{0}")]
+    Tls(String),
     /// A queue or the server is full.
     #[error("{0}")]
     Full(String),
@@ -61,6 +74,15 @@ impl Error {
         Self::InvalidArgument { field: field.into(), message: message.into() }
     }
 
+    /// For the end of a stream that had been accepted. If its secret was revoked the client may have
+    /// a newer one, which only another try can tell.
+    pub(crate) fn in_stream(status: Status) -> Self {
+        match status.into() {
+            Self::Unauthenticated(message) => Self::Unavailable(message),
+            error => error,
+        }
+    }
+
     /// Whether the server could not be reached, so that the call may or may not have taken effect.
     pub fn is_unavailable(&self) -> bool {
         matches!(self, Self::Unavailable(_))
@@ -88,6 +110,9 @@ impl From<Status> for Error {
                 Self::invalid(&field, problem)
             }
             Code::NotFound => Self::NotFound(message),
+            Code::AlreadyExists => Self::AlreadyExists(message),
+            Code::Unauthenticated => Self::Unauthenticated(message),
+            Code::PermissionDenied => Self::PermissionDenied(message),
             Code::ResourceExhausted => match status.get_details_error_info() {
                 Some(info) if info.reason == OVERLOADED_REASON => Self::Overloaded(message),
                 _ => Self::Full(message),

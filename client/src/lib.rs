@@ -22,12 +22,15 @@ mod calls;
 mod client;
 mod clock;
 mod convert;
+mod environment;
 mod error;
 mod events;
 pub mod protocol;
 mod resume;
 #[cfg(feature = "testing")]
 pub mod testing;
+mod token;
+mod transport;
 mod worker;
 
 pub use belfry_proto::{Timestamp, limits, v1 as proto};
@@ -46,6 +49,7 @@ pub use crate::{
     error::Error,
     events::Events,
     protocol::StopReason,
+    transport::Tls,
     worker::{Context, IntoOutcome, Next, Outcome, Worker},
 };
 

@@ -33,7 +33,7 @@ where
                         yield Ok(batch);
                         next = rest.message().await;
                     }
-                    match next.map_err(Error::from) {
+                    match next.map_err(Error::in_stream) {
                         Ok(_) if may_end => return,
                         Ok(_) | Err(Error::Unavailable(_)) => {}
                         Err(error) => {

@@ -1,13 +1,18 @@
 //! The gRPC API of the Belfry job scheduler: package `belfry.v1`.
 //!
-//! The `grpc` feature adds the service stubs and trace propagation.
+//! The `grpc` feature adds the service stubs, trace propagation and the reading of TLS files.
 
 pub mod limits;
 mod payload;
 #[cfg(feature = "grpc")]
+pub mod pem;
+mod secret;
+#[cfg(feature = "grpc")]
 pub mod trace;
+pub mod variables;
 
 pub use prost_types::{Duration, Timestamp};
+pub use secret::Secret;
 
 /// The generated messages and services.
 #[allow(
@@ -35,3 +40,6 @@ pub const ERROR_DOMAIN: &str = "belfry";
 
 /// The `reason` in the `ErrorInfo` detail of a call that was shed: it may be sent again after a pause.
 pub const OVERLOADED_REASON: &str = "OVERLOADED";
+
+/// What events call a server's own process, such as the worker of `belfry up`, in place of a token.
+pub const LOCAL_CALLER: &str = "@local";

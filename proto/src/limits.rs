@@ -89,6 +89,25 @@ pub const MAX_CONFIGURED_QUEUES: usize = 100_000;
 /// The most starts in a rate limit's period.
 pub const MAX_RATE_STARTS: u32 = 100_000;
 
+// Namespaces and tokens
+
+/// The most namespaces, `default` among them.
+pub const MAX_NAMESPACES: usize = 1_000;
+/// The most tokens.
+pub const MAX_TOKENS: usize = 10_000;
+/// The longest name of a namespace or a token.
+pub const MAX_ACCESS_NAME_BYTES: usize = 63;
+/// The most namespaces that a token may name.
+pub const MAX_TOKEN_NAMESPACES: usize = 100;
+/// The most secrets that a token may have while it is being rotated.
+pub const MAX_TOKEN_SECRETS: usize = 10;
+/// The shortest secret that an operator may choose.
+pub const MIN_SECRET_BYTES: usize = 16;
+/// The longest secret.
+pub const MAX_SECRET_BYTES: usize = KIB;
+/// How many changes to namespaces and tokens are kept, with who made them.
+pub const MAX_KEPT_CHANGES: usize = 1_000;
+
 // Workers
 
 /// The most workers that may hold a lease at once. One more is `RESOURCE_EXHAUSTED`.

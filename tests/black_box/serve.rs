@@ -8,20 +8,6 @@ use tonic_health::pb::{
 use crate::harness::*;
 
 #[tokio::test]
-async fn an_address_beyond_loopback_is_refused_before_anything_is_stored() {
-    let folder = Folder::new();
-    for options in
-        ["--listen 0.0.0.0:0", "--listen [::]:0", "--listen 127.0.0.1:0 --http-listen 0.0.0.0:0"]
-    {
-        let refused =
-            Process::run(folder.command(BELFRY).arg("serve").args(options.split(' '))).await;
-        assert_ne!(refused.code, Some(0));
-        assert_has(&refused.stderr, "loopback");
-        assert!(!folder.path("belfry-data").exists());
-    }
-}
-
-#[tokio::test]
 async fn a_folder_or_a_port_in_use_is_refused_and_its_server_goes_on() {
     let mut server = Server::start().await;
     let id = server.enqueue().await;

@@ -20,6 +20,7 @@ macro_rules! call {
     };
 }
 
+mod admin;
 mod calendars;
 mod enqueue;
 mod jobs;

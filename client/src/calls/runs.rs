@@ -53,8 +53,9 @@ impl Client {
             let timeout = Some(convert::duration(slice));
             let request = proto::WaitRunRequest { id: id.clone(), timeout };
             let run = match call!(one_try, wait_run, request).await {
-                // A call that answers at once gives each outage the whole time for retries.
-                Err(Error::Unavailable(_)) => {
+                // A call that answers at once gives each outage the whole time for retries. It also
+                // has the token's latest secret, if the wait's was revoked.
+                Err(Error::Unavailable(_) | Error::Unauthenticated(_)) => {
                     tokio::time::sleep(RESUME_DELAY).await;
                     self.get_run(&id).await?
                 }

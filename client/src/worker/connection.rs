@@ -6,11 +6,10 @@ use futures_util::{Stream, future::BoxFuture};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
-use tonic::{Request, metadata::MetadataMap, transport::Endpoint};
+use tonic::Request;
 
 use crate::{
-    Error,
-    error::root_cause,
+    Client, Error,
     proto::{WorkRequest, WorkResponse, workers_client::WorkersClient},
 };
 
@@ -22,15 +21,12 @@ pub(super) enum Event {
 
 /// Connects when first polled, and ends with an error that says why. Dropping the stream closes the
 /// socket at once, however much is stuck in it.
-pub(super) fn open(
-    endpoint: Endpoint,
-    headers: MetadataMap,
-) -> impl Stream<Item = Result<Event, Error>> {
+pub(super) fn open(client: Client) -> impl Stream<Item = Result<Event, Error>> {
     async_stream::try_stream! {
         let tasks = CancellationToken::new();
         let _end_tasks = tasks.clone().drop_guard();
-        let connected = endpoint.executor(Scoped(tasks)).connect().await;
-        let channel = connected.map_err(|error| Error::Unavailable(root_cause(&error)))?;
+        let headers = client.headers()?;
+        let channel = client.transport().clone().on(Scoped(tasks)).connect().await?;
 
         // Room for one: while it is taken, results gather into a larger batch.
         let (sender, requests) = mpsc::channel(1);
@@ -38,7 +34,7 @@ pub(super) fn open(
 
         let request = Request::from_parts(headers, Default::default(), ReceiverStream::new(requests));
         let mut responses = WorkersClient::new(channel).work(request).await?.into_inner();
-        while let Some(response) = responses.message().await? {
+        while let Some(response) = responses.message().await.map_err(Error::in_stream)? {
             yield Event::Response(response);
         }
         Err::<Infallible, _>(Error::Unavailable("the server ended the stream".into()))?;

@@ -11,7 +11,7 @@ use tokio::{
     sync::{mpsc, oneshot, watch},
     time::{Instant, sleep_until},
 };
-use tonic::{Code, metadata::MetadataMap, transport::Endpoint};
+use tonic::Code;
 
 use super::{
     Context, OnJoined, Worker,
@@ -21,7 +21,7 @@ use super::{
     middleware,
 };
 use crate::{
-    Error, StopReason, clock, limits,
+    Client, Error, StopReason, clock, limits,
     proto::{Hello, WorkRequest},
     protocol::{Action, Session},
 };
@@ -43,6 +43,7 @@ pub(super) fn spawn(
     hello: Hello,
     worker: Worker,
 ) -> Result<(ShutDown, impl Future<Output = Result<(), Error>>), Error> {
+    worker.client.headers()?;
     let (ended, results) = mpsc::unbounded_channel();
     let handlers = middleware::apply(worker.middleware, worker.handlers);
     let session = Session::new(hello, uuid::Uuid::new_v4().as_u64_pair().0);
@@ -50,8 +51,7 @@ pub(super) fn spawn(
     let launcher = Launcher { handlers, stop_timeout: worker.stop_timeout, ended };
     let driver = Driver {
         session,
-        endpoint: worker.client.endpoint().clone(),
-        headers: worker.client.headers()?,
+        client: worker.client,
         incoming: stream::pending().boxed(),
         outgoing: None,
         launcher: Arc::new(launcher),
@@ -80,8 +80,7 @@ pub(super) fn spawn(
 
 struct Driver {
     session: Session,
-    endpoint: Endpoint,
-    headers: MetadataMap,
+    client: Client,
     incoming: BoxStream<'static, Result<Event, Error>>,
     outgoing: Option<mpsc::Sender<WorkRequest>>,
     launcher: Arc<Launcher>,
@@ -178,10 +177,7 @@ impl Driver {
         let mut starting = Vec::new();
         while let Some(action) = self.session.poll_action() {
             match action {
-                Action::Connect => {
-                    let stream = connection::open(self.endpoint.clone(), self.headers.clone());
-                    self.incoming = stream.boxed();
-                }
+                Action::Connect => self.incoming = connection::open(self.client.clone()).boxed(),
                 Action::Disconnect => {
                     self.log_outage("it has stopped answering");
                     self.disconnect();
@@ -240,7 +236,8 @@ impl Driver {
 
     fn log_outage(&mut self, cause: &str) {
         if !std::mem::replace(&mut self.outage_logged, true) {
-            let server = self.endpoint.uri();
+            let (server, mistake) = (self.client.transport(), self.client.transport().mistake());
+            let cause = mistake.as_deref().unwrap_or(cause);
             tracing::warn!(%server, cause, "cannot reach the server; will keep trying");
         }
     }

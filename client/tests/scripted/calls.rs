@@ -168,10 +168,10 @@ async fn bad_input_is_refused_by_name_before_anything_is_sent() {
         Error::InvalidArgument { field, .. } => field,
         other => panic!("{other:?}"),
     };
-    for url in ["", "http://", "https://localhost:1", "localhost:1/x", "localhost:99999", "a b"] {
+    for url in ["", "http://", "ftp://localhost:1", "localhost:1/x", "localhost:99999", "a b"] {
         assert_eq!(field(Client::new(url).unwrap_err()), "server", "{url}");
     }
-    for url in ["localhost:7470", "http://127.0.0.1:7470/", "[::1]:7470", "http://localhost"] {
+    for url in ["localhost:7470", "http://127.0.0.1:7470/", "[::1]:7470", "https://localhost"] {
         Client::new(url).unwrap();
     }
     let client = Server::start().client;

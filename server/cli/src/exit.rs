@@ -11,6 +11,7 @@ const FAILED: u8 = 1;
 const BAD_INPUT: u8 = 2;
 const NOT_FOUND: u8 = 3;
 const NO_SERVER: u8 = 4;
+const NO_ACCESS: u8 = 5;
 
 /// A mistake in the arguments that the parser of options cannot see.
 #[derive(Debug, thiserror::Error)]
@@ -36,7 +37,8 @@ fn code(error: &anyhow::Error) -> u8 {
     match error.chain().find_map(|cause| cause.downcast_ref()) {
         Some(Error::InvalidArgument { .. }) => BAD_INPUT,
         Some(Error::NotFound { .. }) => NOT_FOUND,
-        Some(Error::Unavailable { .. }) => NO_SERVER,
+        Some(Error::Unavailable { .. } | Error::Tls { .. }) => NO_SERVER,
+        Some(Error::Unauthenticated { .. } | Error::PermissionDenied { .. }) => NO_ACCESS,
         _ if error.chain().any(|cause| cause.is::<FileError>() || cause.is::<BadInput>()) => {
             BAD_INPUT
         }

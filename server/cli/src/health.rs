@@ -1,33 +1,44 @@
 //! The HTTP port.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{io, net::SocketAddr, time::Duration};
 
-use anyhow::{Context, ensure};
-use axum::{Router, extract::State, http::StatusCode, routing::get};
+use axum::{Router, http::StatusCode, routing::get};
 use belfry_client::Client;
+use belfry_node::{Connection, Listener, Node};
 use futures_util::StreamExt;
-use tokio::{net::TcpListener, time::timeout};
+use tokio::time::timeout;
 
 const PATIENCE: Duration = Duration::from_secs(2);
 
-pub async fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
-    ensure!(
-        address.ip().is_loopback(),
-        "--http-listen: expected a loopback address, got {address}"
-    );
-    let listener = TcpListener::bind(address).await;
-    listener.with_context(|| format!("--http-listen: cannot listen on {address}"))
-}
-
-pub fn spawn(listener: TcpListener, client: Client) {
-    let routes = Router::new().route("/healthz", get(check)).with_state(client);
-    tokio::spawn(axum::serve(listener, routes).into_future());
+/// Serves the node's HTTP port, if it has one, and returns its address.
+pub fn spawn(node: &mut Node, client: Client) -> Option<SocketAddr> {
+    let listener = node.take_http_listener()?;
+    let (address, is_serving) = (listener.address(), node.health());
+    let check = async move || match is_serving() && answers(&client).await {
+        true => (StatusCode::OK, "ok\n"),
+        false => (StatusCode::SERVICE_UNAVAILABLE, "not serving\n"),
+    };
+    let routes = Router::new().route("/healthz", get(check));
+    tokio::spawn(axum::serve(Port(listener), routes).into_future());
+    Some(address)
 }
 
 /// Healthy means that a real call gets its answer.
-async fn check(State(client): State<Client>) -> (StatusCode, &'static str) {
-    match timeout(PATIENCE, Box::pin(client.list_workers()).next()).await {
-        Ok(None | Some(Ok(_))) => (StatusCode::OK, "ok\n"),
-        _ => (StatusCode::SERVICE_UNAVAILABLE, "not serving\n"),
+async fn answers(client: &Client) -> bool {
+    matches!(timeout(PATIENCE, client.list_workers().next()).await, Ok(None | Some(Ok(_))))
+}
+
+struct Port(Listener);
+
+impl axum::serve::Listener for Port {
+    type Io = Box<dyn Connection>;
+    type Addr = ();
+
+    async fn accept(&mut self) -> (Self::Io, ()) {
+        (self.0.accept().await, ())
+    }
+
+    fn local_addr(&self) -> io::Result<()> {
+        Ok(())
     }
 }

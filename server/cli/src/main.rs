@@ -10,6 +10,7 @@ mod health;
 mod signals;
 mod telemetry;
 mod text;
+mod token_source;
 mod values;
 
 use std::{io, process::ExitCode};
@@ -18,8 +19,8 @@ use belfry_runner::{Screen, supervisor};
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    apply, calendar, events, job, namespace, preview, queue, replan, run, serve, up, why, worker,
-    workers,
+    apply, audit, calendar, events, job, namespace, preview, queue, replan, run, serve, token, up,
+    why, worker, workers,
 };
 
 #[global_allocator]
@@ -55,8 +56,12 @@ enum Command {
     Queue(queue::Args),
     /// List, show, set or delete calendars: named times at which triggers do not fire
     Calendar(calendar::Args),
-    /// Pause or resume everything
+    /// Create, list, delete, pause or resume namespaces
     Namespace(namespace::Args),
+    /// Create, list, rotate or revoke tokens
+    Token(token::Args),
+    /// Say who created and deleted namespaces and tokens
+    Audit(audit::Args),
     /// List or drain the server's workers
     Workers(workers::Args),
     /// Print or follow the server's events
@@ -89,6 +94,8 @@ fn main() -> ExitCode {
         Ok(Command::Queue(args)) => block_on(queue::run(args)),
         Ok(Command::Calendar(args)) => block_on(calendar::run(args)),
         Ok(Command::Namespace(args)) => block_on(namespace::run(args)),
+        Ok(Command::Token(args)) => block_on(token::run(args)),
+        Ok(Command::Audit(args)) => block_on(audit::run(args)),
         Ok(Command::Workers(args)) => block_on(workers::run(args)),
         Ok(Command::Events(args)) => block_on(events::run(args)),
         Ok(Command::Replan(args)) => block_on(replan::run(args)),

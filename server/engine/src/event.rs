@@ -24,6 +24,9 @@ pub struct Event {
         tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30"
     )]
     pub(crate) change: Option<Change>,
+    /// The token whose call caused it. The tags before this one are for changes.
+    #[prost(message, optional, tag = 100)]
+    pub(crate) caller: Option<Name>,
 }
 
 impl Event {

@@ -36,6 +36,6 @@ pub use request::{
 };
 pub use shared::Shared;
 pub use state::{Inconsistent, Record, Snapshot, State};
-pub use time::{Micros, Now, parse_duration, parse_timestamp};
+pub use time::{Micros, Now, api_time, parse_duration, parse_timestamp};
 pub use validate::page_size;
 pub use view::explain_runs;

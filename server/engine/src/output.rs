@@ -89,6 +89,8 @@ pub enum Closing {
     Full,
     /// What the connected workers have declared takes all the memory that is allowed for it.
     NoMemory,
+    /// Its hello would replace a worker that joined with another token.
+    Forbidden,
 }
 
 /// An attempt for a worker to run.

@@ -41,7 +41,8 @@ pub(crate) fn to_jiff(time: Micros) -> jiff::Timestamp {
     jiff::Timestamp::from_microsecond(time).unwrap_or(bound)
 }
 
-pub(crate) fn api_time(time: Micros) -> belfry_proto::Timestamp {
+/// A time as the API shows it.
+pub fn api_time(time: Micros) -> belfry_proto::Timestamp {
     belfry_proto::Timestamp {
         seconds: time.div_euclid(MICROS_PER_SECOND).min(MAX_SECONDS),
         nanos: time.rem_euclid(MICROS_PER_SECOND) as i32 * 1000,

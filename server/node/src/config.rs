@@ -6,7 +6,9 @@ use std::{
     time::Duration,
 };
 
-use crate::StartError;
+use belfry_proto::Secret;
+
+use crate::{StartError, TlsFiles, catalog::Contents};
 
 const GIB: u64 = 1 << 30;
 const MIN_BYTES: u64 = 1024;
@@ -17,13 +19,21 @@ const MIN_RETENTION_AGE: Duration = Duration::from_secs(1);
 pub struct Config {
     /// Where the embedded store is kept.
     pub data_dir: PathBuf,
-    /// The gRPC address. It must be a loopback address.
+    /// The gRPC address. Any but a loopback address needs tokens and TLS.
     pub listen: SocketAddr,
+    /// The HTTP address, if any, under the same rule.
+    pub http_listen: Option<SocketAddr>,
+    /// A token for an admin of all namespaces. It is not stored.
+    pub admin_token: Option<Secret>,
+    /// Makes both addresses speak TLS.
+    pub tls: Option<TlsFiles>,
+    /// The operator's word that a proxy provides TLS.
+    pub behind_tls_proxy: bool,
     /// How long events and finished runs are kept, in time that a server has been running.
     pub retention_age: Duration,
-    /// How much of them is kept.
+    /// How much of them is kept, in each namespace.
     pub retention_bytes: u64,
-    /// New jobs and runs are refused while the live state is reckoned to be larger than this.
+    /// A namespace refuses new jobs and runs while its live state is reckoned to be larger than this.
     pub memory_budget_bytes: u64,
 }
 
@@ -32,6 +42,10 @@ impl Default for Config {
         Self {
             data_dir: PathBuf::from("belfry-data"),
             listen: SocketAddr::from((Ipv4Addr::LOCALHOST, 7470)),
+            http_listen: None,
+            admin_token: None,
+            tls: None,
+            behind_tls_proxy: false,
             retention_age: Duration::from_secs(7 * 24 * 3600),
             retention_bytes: GIB,
             memory_budget_bytes: 4 * GIB,
@@ -40,9 +54,31 @@ impl Default for Config {
 }
 
 impl Config {
+    /// Refuses to serve strangers, and to serve nobody.
+    pub(crate) fn check_tokens(&self, catalog: &Contents) -> Result<(), StartError> {
+        if self.admin_token.is_some() || !catalog.tokens.is_empty() {
+            return Ok(());
+        }
+        let proxied = self.behind_tls_proxy.then_some(self.listen);
+        match self.beyond_loopback().or(proxied) {
+            Some(address) => Err(StartError::NoToken(address)),
+            None if catalog.head.needs_tokens => Err(StartError::TokenGone),
+            None => Ok(()),
+        }
+    }
+
+    fn beyond_loopback(&self) -> Option<SocketAddr> {
+        let mut addresses = std::iter::once(self.listen).chain(self.http_listen);
+        addresses.find(|address| !address.ip().to_canonical().is_loopback())
+    }
+
     pub(crate) fn check(&self) -> Result<(), StartError> {
-        if !self.listen.ip().to_canonical().is_loopback() {
-            return Err(StartError::NotLoopback(self.listen));
+        let has_tls = self.tls.is_some() || self.behind_tls_proxy;
+        if let Some(address) = self.beyond_loopback().filter(|_| !has_tls) {
+            return Err(StartError::NoTls(address));
+        }
+        if !self.data_dir.exists() {
+            self.check_tokens(&Contents::default())?;
         }
         // Other programs take 0 to mean "no limit". Here it would erase all history at once.
         if self.retention_age < MIN_RETENTION_AGE {

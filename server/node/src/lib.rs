@@ -1,20 +1,31 @@
 //! A Belfry server: the engine's driver and the gRPC services.
 
+mod access;
+pub mod catalog;
 mod config;
 mod driver;
+mod listener;
+mod namespaces;
 mod outage;
 mod server;
 mod service;
+mod tls;
 
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
 use belfry_journal::JournalError;
+use belfry_proto::DEFAULT_NAME;
 use belfry_store::Store;
 pub use config::Config;
-use tokio::{net::TcpListener, task::JoinHandle};
+pub use listener::{Connection, Listener, LocalDoor, Origin};
+pub use tls::TlsFiles;
+use tokio::{sync::watch, task::JoinHandle};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::driver::Driver;
+use crate::{
+    catalog::Catalog,
+    namespaces::{Keeper, Running},
+};
 
 /// How long a stopping server waits for its connections, which a deaf peer could hold for ever.
 const CONNECTION_GRACE: Duration = Duration::from_secs(1);
@@ -22,18 +33,35 @@ const CONNECTION_GRACE: Duration = Duration::from_secs(1);
 /// Why a server could not start.
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
-    /// Anyone who can reach the server can control it.
+    /// Tokens and payloads would cross the network in the clear.
     #[error(
-        "refusing to listen on {0}: the server has no authentication, so it listens only on \
-         loopback addresses such as 127.0.0.1"
+        "refusing to listen on {0} without TLS: any address but loopback needs a token in \
+         BELFRY_TOKEN, and either --tls-cert and --tls-key or --behind-tls-proxy"
     )]
-    NotLoopback(SocketAddr),
+    NoTls(SocketAddr),
+    /// Anyone who could reach the server would control it.
+    #[error(
+        "refusing to listen on {0} without a token: it can be reached from beyond loopback. Set \
+         BELFRY_TOKEN or --token-file to a long random secret, as from `openssl rand -hex 32`"
+    )]
+    NoToken(SocketAddr),
+    /// The server would have to fall open, or refuse every call.
+    #[error(
+        "this data has been protected by a token, and the server now has none. Set BELFRY_TOKEN or \
+         --token-file; a new secret will do"
+    )]
+    TokenGone,
+    /// A certificate or a key could not be loaded.
+    #[error("cannot set up TLS: {0}")]
+    Tls(io::Error),
     /// A setting is out of range.
     #[error("{0}")]
     Setting(String),
     /// The address could not be bound.
-    #[error("cannot listen on {address}: {cause}")]
+    #[error("{flag}: cannot listen on {address}: {cause}")]
     Listen {
+        /// The setting that gave the address.
+        flag: &'static str,
         /// The address.
         address: SocketAddr,
         /// What the system reported.
@@ -53,6 +81,24 @@ pub enum Failure {
     /// The server stopped itself rather than go on from a state that it could not trust.
     #[error("the scheduler stopped on an internal error; all that it acknowledged is on disk")]
     Internal,
+    /// One of those, in a namespace other than `default`.
+    #[error("in the namespace {0:?}, {1}")]
+    InNamespace(String, Box<Failure>),
+}
+
+impl Failure {
+    fn in_namespace(self, name: &str) -> Self {
+        if name == DEFAULT_NAME { self } else { Self::InNamespace(name.into(), Box::new(self)) }
+    }
+
+    /// The cause, if trying again could help.
+    fn transient_cause(&self) -> Option<&JournalError> {
+        match self {
+            Self::Data(error) => error.is_transient().then_some(&**error),
+            Self::InNamespace(_, failure) => failure.transient_cause(),
+            Self::Internal => None,
+        }
+    }
 }
 
 impl From<JournalError> for Failure {
@@ -64,9 +110,12 @@ impl From<JournalError> for Failure {
 /// A running server. Dropping it stops it, without waiting.
 pub struct Node {
     address: SocketAddr,
-    driver: Driver,
+    http: Option<Listener>,
+    local_door: LocalDoor,
+    running: watch::Receiver<Running>,
+    keeper: JoinHandle<()>,
     server: JoinHandle<()>,
-    stop_server: DropGuard,
+    stop: DropGuard,
 }
 
 impl Node {
@@ -79,13 +128,33 @@ impl Node {
     }
 
     async fn start_on(store: Arc<dyn Store>, config: &Config) -> Result<Self, StartError> {
-        let cannot_listen = |cause| StartError::Listen { address: config.listen, cause };
-        let listener = TcpListener::bind(config.listen).await.map_err(cannot_listen)?;
-        let address = listener.local_addr().map_err(cannot_listen)?;
-        let driver = Driver::start(store, belfry_proto::DEFAULT_NAME, config).await?;
-        let stop = CancellationToken::new();
-        let server = tokio::spawn(server::serve(listener, driver.namespace(), stop.clone()));
-        Ok(Self { address, driver, server, stop_server: stop.drop_guard() })
+        let catalog = Catalog::open(store.clone(), config.admin_token.clone()).await?;
+        config.check_tokens(&catalog.view().contents)?;
+        let tls = config.tls.as_ref().map(TlsFiles::follow).transpose().map_err(StartError::Tls)?;
+        let port = Listener::bind("--listen", config.listen, tls.clone(), b"h2").await?;
+        let http = match config.http_listen {
+            Some(address) => {
+                Some(Listener::bind("--http-listen", address, tls, b"http/1.1").await?)
+            }
+            None => None,
+        };
+        if config.admin_token.is_some() && !catalog.view().contents.head.needs_tokens {
+            catalog.update(|contents| contents.head.needs_tokens = true).await?;
+        }
+
+        // Leases run from a namespace's load, so its workers must not wait for the others' loads.
+        let mut keeper = Keeper::new(store, config.clone(), catalog.clone());
+        keeper.start(DEFAULT_NAME, 0).await?;
+        let (address, running) = (port.address(), keeper.running());
+        let (local_door, local) = LocalDoor::new();
+        let stopping = CancellationToken::new();
+        let stop = stopping.clone().drop_guard();
+        let incoming = server::incoming(port, local);
+        let server = server::serve(incoming, catalog, running.clone(), stopping.clone());
+        let server = tokio::spawn(server);
+        keeper.start_all().await?;
+        let keeper = tokio::spawn(keeper.run(stopping));
+        Ok(Self { address, http, local_door, running, keeper, server, stop })
     }
 
     /// The address that it listens on.
@@ -93,15 +162,33 @@ impl Node {
         self.address
     }
 
+    /// The port of [`Config::http_listen`], for the caller to serve.
+    pub fn take_http_listener(&mut self) -> Option<Listener> {
+        self.http.take()
+    }
+
+    /// The way in for this process.
+    pub fn local_door(&self) -> LocalDoor {
+        self.local_door.clone()
+    }
+
+    /// Says, at any later time, whether every namespace is answering calls.
+    pub fn health(&self) -> impl Fn() -> bool + Clone + Send + Sync + use<> {
+        let running = self.running.clone();
+        move || running.borrow().is_serving()
+    }
+
     /// Resolves if the server cannot go on.
     pub async fn failed(&self) -> Failure {
-        self.driver.namespace().failed().await
+        let mut running = self.running.clone();
+        let failed = running.wait_for(|running| running.failure().is_some()).await;
+        failed.ok().and_then(|running| running.failure()).unwrap_or(Failure::Internal)
     }
 
     /// Commits and answers what has been decided, ends every stream, and closes the store.
     pub async fn stop(mut self) {
-        drop(self.stop_server);
-        self.driver.stop().await;
+        drop(self.stop);
+        self.keeper.await.ok();
         if tokio::time::timeout(CONNECTION_GRACE, &mut self.server).await.is_err() {
             self.server.abort();
         }

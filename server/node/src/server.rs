@@ -1,36 +1,47 @@
 //! The gRPC listener and all the services on it.
 
-use std::time::Duration;
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use belfry_proto::{
     limits,
     trace::TraceContext,
-    v1::{scheduler_server, workers_server},
+    v1::{admin_server, scheduler_server, workers_server},
 };
+use futures_util::Stream;
 use http_body_util::BodyExt;
-use tokio::net::TcpListener;
-use tokio_util::sync::CancellationToken;
-use tonic::{
-    Code, Status,
-    body::Body,
-    metadata::MetadataMap,
-    transport::{Server, server::TcpIncoming},
+use tokio::{
+    io::DuplexStream,
+    sync::{mpsc, watch},
 };
+use tokio_util::sync::CancellationToken;
+use tonic::{Code, Status, body::Body, metadata::MetadataMap, transport::Server};
 use tonic_health::{ServingStatus, server::HealthReporter};
 use tower::util::{MapRequestLayer, MapResponseLayer};
 use tracing::Span;
 
-use crate::{driver::Namespace, service::Service};
+use crate::{
+    Connection, Listener,
+    access::Gate,
+    catalog::Catalog,
+    namespaces::Running,
+    service::{AdminService, Service},
+};
 
 /// Large enough that a batch of results is not held up by flow control.
 const WINDOW_BYTES: u32 = 4 * 1024 * 1024;
 /// Frees the connections of peers that have vanished.
 const KEEPALIVE: Duration = Duration::from_secs(60);
 
-pub(crate) async fn serve(listener: TcpListener, namespace: Namespace, stop: CancellationToken) {
-    let service = Service::new(namespace.clone());
-    let scheduler = scheduler_server::SchedulerServer::new(service.clone());
-    let workers = workers_server::WorkersServer::new(service);
+pub(crate) async fn serve(
+    incoming: impl Stream<Item = Result<Box<dyn Connection>, Infallible>>,
+    catalog: Arc<Catalog>,
+    running: watch::Receiver<Running>,
+    stop: CancellationToken,
+) {
+    let gate = Gate::new(catalog.clone(), running.clone());
+    let admin = admin_server::AdminServer::new(AdminService { catalog, running: running.clone() });
+    let scheduler = scheduler_server::SchedulerServer::new(Service);
+    let workers = workers_server::WorkersServer::new(Service);
     let (reporter, health) = tonic_health::server::health_reporter();
     let server = Server::builder()
         .initial_stream_window_size(WINDOW_BYTES)
@@ -38,22 +49,35 @@ pub(crate) async fn serve(listener: TcpListener, namespace: Namespace, stop: Can
         .http2_keepalive_interval(Some(KEEPALIVE))
         .http2_keepalive_timeout(Some(KEEPALIVE))
         .trace_fn(call_span)
+        .layer(gate)
         .layer(MapRequestLayer::new(keep_cancellation_apart))
         .layer(MapResponseLayer::new(name_oversize_requests))
         .add_service(scheduler.max_decoding_message_size(limits::MAX_REQUEST_BYTES))
         .add_service(workers.max_decoding_message_size(limits::MAX_REQUEST_BYTES))
+        .add_service(admin.max_decoding_message_size(limits::MAX_REQUEST_BYTES))
         .add_service(health)
         .add_service(reflection().build_v1().expect("the built-in descriptors are valid"))
         .add_service(reflection().build_v1alpha().expect("the built-in descriptors are valid"))
-        .serve_with_incoming_shutdown(
-            // The builder's own `tcp_nodelay` does not reach a listener that is passed in.
-            TcpIncoming::from(listener).with_nodelay(Some(true)),
-            stop.cancelled(),
-        );
+        .serve_with_incoming_shutdown(incoming, stop.cancelled());
     // The health task goes first, so that it has set every status before a call is accepted.
-    let ((), outcome) = tokio::join!(biased; report_health(reporter, namespace), server);
+    let ((), outcome) = tokio::join!(biased; report_health(reporter, running), server);
     if let Err(error) = outcome {
         tracing::error!(%error, "the gRPC server stopped");
+    }
+}
+
+/// The connections from the port and from this process.
+pub(crate) fn incoming(
+    mut port: Listener,
+    mut local: mpsc::Receiver<DuplexStream>,
+) -> impl Stream<Item = Result<Box<dyn Connection>, Infallible>> {
+    async_stream::stream! {
+        loop {
+            yield Ok(tokio::select! {
+                connection = port.accept() => connection,
+                Some(connection) = local.recv() => Box::new(connection) as _,
+            });
+        }
     }
 }
 
@@ -65,16 +89,20 @@ fn reflection() -> tonic_reflection::server::Builder<'static> {
         .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
 }
 
-async fn report_health(reporter: HealthReporter, mut namespace: Namespace) {
+async fn report_health(reporter: HealthReporter, mut running: watch::Receiver<Running>) {
+    let services = [
+        "",
+        admin_server::SERVICE_NAME,
+        scheduler_server::SERVICE_NAME,
+        workers_server::SERVICE_NAME,
+    ];
     loop {
-        let status = match namespace.tenure() {
-            Ok(_) => ServingStatus::Serving,
-            Err(_) => ServingStatus::NotServing,
-        };
-        for service in ["", scheduler_server::SERVICE_NAME, workers_server::SERVICE_NAME] {
+        let is_serving = running.borrow_and_update().is_serving();
+        let status = if is_serving { ServingStatus::Serving } else { ServingStatus::NotServing };
+        for service in services {
             reporter.set_service_status(service, status).await;
         }
-        if !namespace.changed().await {
+        if running.changed().await.is_err() {
             return;
         }
     }

@@ -3,7 +3,7 @@
 use std::{
     fs::{self, DirBuilder, File},
     io::{self, Write},
-    os::unix::fs::DirBuilderExt,
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::{Path, PathBuf},
     thread,
 };
@@ -36,7 +36,8 @@ impl Ledger {
         };
         if worker_name.is_empty() {
             worker_name = format!("up-{:016x}", Uuid::new_v4().as_u64_pair().1);
-            let mut file = File::create(&path)?;
+            let mut file =
+                File::options().write(true).create(true).truncate(true).mode(0o600).open(&path)?;
             file.write_all(worker_name.as_bytes())?;
             file.sync_all()?;
             File::open(&folder)?.sync_all()?;

@@ -8,11 +8,12 @@ mod raw_worker;
 mod repository;
 mod server;
 pub mod ticker;
+mod tokens;
 
 use std::time::{Duration, Instant, SystemTime};
 
 pub use belfry_client::{
-    Client, Context, Job, NewRun, Payload, Target, Timestamp, Trigger, TryStreamExt, Worker,
+    Client, Context, Error, Job, NewRun, Payload, Target, Timestamp, Trigger, TryStreamExt, Worker,
     proto::{
         self, event::Type, run::State, skipped_slots::Reason as Skip, wait_reason::Kind as Wait,
     },
@@ -29,6 +30,7 @@ pub use self::{
     raw_worker::{RawWorker, failure, hello, result, short_lease, success},
     repository::{example, repository_file},
     server::Server,
+    tokens::{ADMIN, Caller, new_token},
 };
 
 pub const BELFRY: &str = env!("CARGO_BIN_EXE_belfry");

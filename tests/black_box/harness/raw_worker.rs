@@ -14,7 +14,7 @@ use tokio::sync::mpsc::{self, UnboundedSender, WeakUnboundedSender};
 use tokio_util::task::AbortOnDropHandle;
 use tonic::{Status, Streaming};
 
-use super::{SHORT_LEASE, eventually, server::connect, until};
+use super::{Caller, SHORT_LEASE, eventually, server::connect, until};
 
 /// A hello for the handler `h`.
 pub fn hello(slots: u32) -> Hello {
@@ -60,8 +60,12 @@ pub struct RawWorker {
 impl RawWorker {
     /// Opens a stream. It sends nothing by itself, not even pongs.
     pub async fn open(address: &str) -> Self {
+        Self::open_as(address, Caller::default()).await
+    }
+
+    pub async fn open_as(address: &str, caller: Caller<'_>) -> Self {
         let (sender, mut receiver) = mpsc::unbounded_channel();
-        let requests = stream::poll_fn(move |context| receiver.poll_recv(context));
+        let requests = caller.request(stream::poll_fn(move |context| receiver.poll_recv(context)));
         let responses = WorkersClient::new(connect(address).await).work(requests).await.unwrap();
         let inbox = Arc::<Mutex<Inbox>>::default();
         let reader = tokio::spawn(read(responses.into_inner(), inbox.clone(), sender.downgrade()));
@@ -70,7 +74,11 @@ impl RawWorker {
 
     /// Says hello, waits for the welcome, and answers every ping.
     pub async fn join(address: &str, hello: Hello) -> Self {
-        let worker = Self::open(address).await;
+        Self::join_as(address, Caller::default(), hello).await
+    }
+
+    pub async fn join_as(address: &str, caller: Caller<'_>, hello: Hello) -> Self {
+        let worker = Self::open_as(address, caller).await;
         worker.inbox().answers_pings = true;
         worker.send(WorkRequest { hello: Some(hello), ..Default::default() });
         worker.welcome().await;
@@ -90,6 +98,11 @@ impl RawWorker {
 
     pub fn send(&self, message: WorkRequest) {
         self.sender.as_ref().unwrap().send(message).unwrap();
+    }
+
+    /// For a stream that the server may have closed.
+    pub fn try_send(&self, message: WorkRequest) {
+        self.sender.as_ref().unwrap().send(message).ok();
     }
 
     /// Closes its sending side.

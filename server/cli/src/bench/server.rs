@@ -3,6 +3,7 @@
 use std::process::Stdio;
 
 use anyhow::Context;
+use belfry_proto::variables;
 use tempfile::TempDir;
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
@@ -22,6 +23,9 @@ impl Server {
         let mut process = Command::new(std::env::current_exe()?)
             .args(["serve", "--listen", "127.0.0.1:0", "--data-dir"])
             .arg(folder.path())
+            // Any token is meant for some other server.
+            .env_remove(variables::TOKEN)
+            .env_remove(variables::TOKEN_FILE)
             .stdout(Stdio::piped())
             .kill_on_drop(true)
             .spawn()?;

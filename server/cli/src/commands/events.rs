@@ -95,6 +95,7 @@ fn line(event: &Event) -> String {
         ("step", text::given(event.clock_step.map(text::clock_step))),
         ("slots", text::given(event.skipped.as_ref().map(text::slots))),
         ("progress", text::given(event.progress.as_ref().map(text::progress))),
+        ("by", event.caller.clone()),
         ("reason", text::brief(&event.reason, REASON_WIDTH)),
     ];
     let facts = facts.iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| {

@@ -1,6 +1,7 @@
 //! The subcommands, a file or a folder each.
 
 pub mod apply;
+pub mod audit;
 pub mod calendar;
 pub mod events;
 pub mod job;
@@ -10,6 +11,7 @@ pub mod queue;
 pub mod replan;
 pub mod run;
 pub mod serve;
+pub mod token;
 pub mod up;
 pub mod why;
 pub mod worker;

@@ -1,19 +1,20 @@
 //! `belfry serve`
 
 use std::{
-    net::{SocketAddr, ToSocketAddrs},
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs},
     path::PathBuf,
     time::{Duration, SystemTime},
 };
 
 use belfry_client::Client;
-use belfry_node::{Config, Node};
+use belfry_node::{Config, Node, TlsFiles};
 use belfry_runner::{Screen, spelling};
 use bytesize::ByteSize;
 
 use crate::{
     health,
     signals::{self, StopSignals},
+    token_source::TokenSource,
 };
 
 /// The store survives an exit at any moment, so a reload or a stuck disk is not waited for.
@@ -25,19 +26,33 @@ pub struct Args {
     /// The folder that holds the store
     #[arg(long, value_name = "DIR", default_value_os_t = Config::default().data_dir)]
     pub data_dir: PathBuf,
-    /// Where to serve gRPC: a loopback address. Port 0 picks a free port
+    /// Where to serve gRPC. Beyond loopback, that needs a token and TLS. Port 0 picks a free port
     #[arg(long, value_name = "HOST:PORT", value_parser = address, default_value_t = Config::default().listen)]
     listen: SocketAddr,
-    /// Also serve GET /healthz over HTTP on this loopback address, such as 127.0.0.1:7471
+    /// Also serve GET /healthz over HTTP on this address, such as 127.0.0.1:7471, under the same rule
     #[arg(long, value_name = "HOST:PORT", value_parser = address)]
     http_listen: Option<SocketAddr>,
+    #[command(flatten)]
+    token: TokenSource,
+    /// Speak TLS with this certificate, followed by any intermediates. Renewals need no restart
+    #[arg(long, help_heading = "Connection", value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// That certificate's key
+    #[arg(long, help_heading = "Connection", value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Accept only clients with a certificate from these authorities
+    #[arg(long, help_heading = "Connection", value_name = "FILE", requires = "tls_cert")]
+    tls_client_ca: Option<PathBuf>,
+    /// State that a proxy provides TLS, and that nothing else can reach the server
+    #[arg(long, help_heading = "Connection")]
+    behind_tls_proxy: bool,
     /// How long to keep events and finished runs
     #[arg(long, value_name = "DURATION", value_parser = spelling::duration, default_value = show_age())]
     retention_age: Duration,
-    /// The most history to keep
+    /// The most history to keep, in each namespace
     #[arg(long, value_name = "SIZE", value_parser = size, default_value_t = ByteSize(Config::default().retention_bytes))]
     retention_bytes: ByteSize,
-    /// The memory for jobs and unfinished runs, past which new work is refused
+    /// Each namespace's memory for jobs and unfinished runs, past which new work is refused
     #[arg(long, value_name = "SIZE", value_parser = size, default_value_t = ByteSize(Config::default().memory_budget_bytes))]
     memory_budget: ByteSize,
 }
@@ -60,40 +75,46 @@ pub async fn run(args: Args, screen: Screen) -> anyhow::Result<()> {
 pub struct Server {
     node: Node,
     http: Option<SocketAddr>,
+    scheme: &'static str,
     pub start_time: SystemTime,
+    /// How other programs on this machine reach it.
     pub url: String,
+    /// An admin's, which needs no token or certificate.
     pub client: Client,
 }
 
 impl Server {
     pub async fn start(args: &Args) -> anyhow::Result<Self> {
-        let listener = match args.http_listen {
-            Some(address) => Some(health::bind(address).await?),
-            None => None,
-        };
+        let tls = args.tls_cert.clone().zip(args.tls_key.clone()).map(|(certificate, key)| {
+            TlsFiles { certificate, key, client_authorities: args.tls_client_ca.clone() }
+        });
+        let scheme = if tls.is_some() { "https" } else { "http" };
         signals::survive_file_size_limit()?;
         let start_time = SystemTime::now();
-        let node = Node::start(Config {
+        let mut node = Node::start(Config {
             data_dir: args.data_dir.clone(),
             listen: args.listen,
+            http_listen: args.http_listen,
+            admin_token: args.token.secret()?,
+            tls,
+            behind_tls_proxy: args.behind_tls_proxy,
             retention_age: args.retention_age,
             retention_bytes: args.retention_bytes.0,
             memory_budget_bytes: args.memory_budget.0,
         })
         .await?;
-        let url = format!("http://{}", node.address());
-        let client = Client::new(&url)?;
-        let http = listener.as_ref().map(|listener| listener.local_addr()).transpose()?;
-        if let Some(listener) = listener {
-            health::spawn(listener, client.clone());
-        }
-        Ok(Self { node, http, start_time, url, client })
+        let url = format!("{scheme}://{}", from_this_machine(node.address()));
+        let door = node.local_door();
+        let client = Client::in_process(move || door.connect());
+        let http = health::spawn(&mut node, client.clone());
+        Ok(Self { node, http, scheme, start_time, url, client })
     }
 
     pub fn announce(&self, screen: &Screen) {
-        screen.line_now(format!("Belfry is listening on {}", self.url));
+        let scheme = self.scheme;
+        screen.line_now(format!("Belfry is listening on {scheme}://{}", self.node.address()));
         if let Some(address) = self.http {
-            screen.line_now(format!("Its health is at http://{address}/healthz"));
+            screen.line_now(format!("Its health is at {scheme}://{address}/healthz"));
         }
     }
 
@@ -109,6 +130,15 @@ impl Server {
             );
         }
     }
+}
+
+fn from_this_machine(mut address: SocketAddr) -> SocketAddr {
+    match address {
+        _ if !address.ip().is_unspecified() => {}
+        SocketAddr::V4(_) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+        SocketAddr::V6(_) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+    }
+    address
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {

@@ -3,7 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::Context;
-use belfry_client::{Client, proto::ListJobsRequest};
+use belfry_client::{
+    Client,
+    proto::{ListJobsRequest, Worker},
+};
+use belfry_proto::{DEFAULT_NAME, LOCAL_CALLER};
 use belfry_runner::{CommandWorker, JobFile, Ledger, Screen};
 use futures_util::TryStreamExt;
 use tokio::task::spawn_blocking;
@@ -77,7 +81,9 @@ async fn work(
         signals.next().await;
         return Ok(());
     }
-    let worker = args.worker.worker(commands, &server.url, screen, Some(ledger))?;
+    let (client, namespace) = (server.client.clone(), DEFAULT_NAME.into());
+    let place = worker::Place { client, server: server.url.clone(), namespace };
+    let worker = args.worker.worker(commands, place, screen, Some(ledger))?;
     args.worker.work(worker.replaces(replaced), signals, screen).await
 }
 
@@ -120,6 +126,7 @@ async fn dead_workers(
         return Ok(Vec::new());
     }
     let workers: Vec<_> = client.list_workers().try_collect().await?;
-    let ours = workers.into_iter().filter(|old| old.name == ledger.worker_name() && !old.connected);
-    Ok(ours.map(|old| old.id).collect())
+    // Any worker can take the name, but only this process has the token.
+    let is_ours = |old: &Worker| old.name == ledger.worker_name() && old.token == LOCAL_CALLER;
+    Ok(workers.into_iter().filter(|old| is_ours(old) && !old.connected).map(|old| old.id).collect())
 }

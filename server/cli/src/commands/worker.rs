@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use anyhow::ensure;
-use belfry_client::{Worker, limits};
+use belfry_client::{Client, Worker, limits};
 use belfry_runner::{CommandWorker, JobFile, Ledger, Screen, WorkerOptions, spelling};
 use tokio::sync::Mutex;
 
@@ -38,14 +38,23 @@ pub struct Options {
     queue: Vec<String>,
 }
 
+/// Where a worker works: its own way there, and what it tells its commands.
+pub struct Place {
+    pub client: Client,
+    pub server: String,
+    pub namespace: String,
+}
+
 pub async fn run(args: Args, screen: Screen) -> anyhow::Result<()> {
     let commands = CommandWorker::new(&JobFile::load(&args.file)?)?;
     let count = commands.commands() as u64;
     ensure!(count > 0, "{}: no job has a command, so there is nothing to run", args.file.display());
     let signals = StopSignals::listen()?;
-    let server = args.connection.server;
+    let client = args.connection.client()?;
+    let (server, namespace) = (args.connection.server, args.connection.namespace);
     let joined = format!("Working for {server}, with {}", text::count(count, "command"));
-    let worker = args.options.worker(commands, &server, &screen, None)?.on_joined({
+    let place = Place { client, server, namespace };
+    let worker = args.options.worker(commands, place, &screen, None)?.on_joined({
         let screen = screen.clone();
         move |_| screen.line_now(joined.clone())
     });
@@ -60,13 +69,14 @@ impl Options {
     pub fn worker(
         &self,
         commands: CommandWorker,
-        server: &str,
+        Place { client, server, namespace }: Place,
         screen: &Screen,
         ledger: Option<Ledger>,
     ) -> anyhow::Result<Worker> {
-        let (server, screen) = (server.into(), screen.clone());
-        let options = WorkerOptions { server, lease: self.lease, screen, ledger };
-        let mut worker = commands.into_worker(options)?.grace(self.grace).queues(&self.queue);
+        let screen = screen.clone();
+        let options = WorkerOptions { server, namespace, lease: self.lease, screen, ledger };
+        let mut worker =
+            commands.into_worker(client, options)?.grace(self.grace).queues(&self.queue);
         for (key, value) in self.labels()? {
             worker = worker.label(key, value);
         }

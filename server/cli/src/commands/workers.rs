@@ -81,5 +81,5 @@ fn row(worker: proto::Worker, named: usize) -> [String; 8] {
     let (contact, labels) =
         (text::time_cell(worker.last_contact_time), text::labels(&worker.labels));
     let row = [worker.id, worker.name, state.into(), load, contact, queues, labels, handlers];
-    row.map(|cell| if cell.is_empty() { text::NOTHING.into() } else { cell })
+    row.map(text::cell)
 }

@@ -94,6 +94,11 @@ pub fn time(time: Option<belfry_proto::Timestamp>) -> Option<String> {
     Some(time.to_zoned_datetime(TimeZone::system()).strftime("%F %T %Z").to_string())
 }
 
+/// An empty cell would shift the columns for `awk`.
+pub fn cell(text: String) -> String {
+    if text.is_empty() { NOTHING.into() } else { text }
+}
+
 pub fn time_cell(value: Option<belfry_proto::Timestamp>) -> String {
     time(value).unwrap_or_else(|| NOTHING.into())
 }

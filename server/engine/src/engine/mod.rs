@@ -88,6 +88,8 @@ pub struct Engine {
     settings: Settings,
     state: State,
     now: Now,
+    /// The token whose call is being made, if any.
+    caller: Option<Name>,
     output: Output,
     /// No fence is lower, so fences rise even past those of a store that has been replaced.
     fence_floor: u64,
@@ -159,6 +161,7 @@ impl Engine {
             budget_share: settings.memory_budget_bytes,
             settings,
             now,
+            caller: None,
             output: Output::default(),
             fence_floor: now.wall.max(1).unsigned_abs(),
             loaded_at: now.steady,
@@ -241,6 +244,19 @@ impl Engine {
         self.store_shortage = reason;
     }
 
+    /// Makes a call for the token named `caller`. The events that it causes record that name, and a
+    /// worker that it introduces belongs to it.
+    pub fn on_behalf_of<T>(
+        &mut self,
+        caller: Option<Name>,
+        call: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        self.caller = caller;
+        let result = call(self);
+        self.caller = None;
+        result
+    }
+
     /// Does what is due: leases, timeouts, slots, and giving runs to workers.
     pub fn tick(&mut self) {
         self.tend_leases();
@@ -313,7 +329,8 @@ impl Engine {
     }
 
     fn emit(&mut self, change: Change) {
-        let event = Event { time: self.now.wall, change: Some(change) };
+        let event =
+            Event { time: self.now.wall, change: Some(change), caller: self.caller.clone() };
         self.state.apply(&event).expect("the engine decides only what fits its state");
         self.output.events.push(event);
     }

@@ -258,6 +258,7 @@ impl Engine {
         api::Worker {
             id: self.ids().worker(id),
             name: (&record.name).into(),
+            token: record.token.as_ref().map(String::from).unwrap_or_default(),
             connected: link.is_some(),
             draining: record.drained || link.is_some_and(|link| link.draining),
             handlers: names(link.map(|link| &link.skills.handlers)),

@@ -85,7 +85,13 @@ impl Engine {
     }
 
     fn hello(&mut self, session: SessionId, hello: Hello) {
-        let known = self.find_worker(&hello.worker_id);
+        // Worker ids can be guessed, so they count only from the token that they were given to.
+        let is_own = |worker: &WorkerId| self.state.workers[worker].token == self.caller;
+        if !hello.replaces.iter().filter_map(|id| self.find_worker(id)).all(|dead| is_own(&dead)) {
+            self.output.to(session).closing = Some(Closing::Forbidden);
+            return;
+        }
+        let known = self.find_worker(&hello.worker_id).filter(is_own);
         if known.is_none() && self.leases.len() >= limits::MAX_WORKERS {
             self.output.to(session).closing = Some(Closing::Full);
             return;
@@ -101,7 +107,8 @@ impl Engine {
         }
         let worker = known.unwrap_or_else(|| {
             let id = self.state.counters.worker + 1;
-            let worker = Worker { id, name: hello.name, lease: hello.lease, ..Worker::default() };
+            let (name, lease, token) = (hello.name, hello.lease, self.caller.clone());
+            let worker = Worker { id, name, lease, token, ..Worker::default() };
             self.emit(Change::WorkerJoined(worker));
             self.grant_lease(id);
             id

@@ -29,6 +29,9 @@ pub(crate) struct Worker {
     /// An attempt has ended under this id without its result.
     #[prost(bool, tag = 5)]
     pub has_lost: bool,
+    /// The name of the token that it joined with. No other can speak for it.
+    #[prost(message, optional, tag = 6)]
+    pub token: Option<Name>,
 }
 
 /// A queue that has limits or a pause.

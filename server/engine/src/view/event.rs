@@ -83,6 +83,7 @@ impl Event {
             time: Some(api_time(self.time)),
             r#type: kind.into(),
             job: job.to_owned(),
+            caller: self.caller.as_ref().map(String::from).unwrap_or_default(),
             ..api::Event::default()
         };
         let mut shown = Shown { ids, event };

@@ -8,6 +8,7 @@ use tokio::sync::{Mutex, MutexGuard, Semaphore, oneshot, watch};
 use tonic::Status;
 
 use super::{sessions::Sessions, watchers::Watchers};
+use crate::access::current_caller;
 
 /// Further calls wait outside, so the engine's queue is bounded.
 const MAX_CALLS_IN_FLIGHT: usize = 4096;
@@ -57,6 +58,8 @@ impl Tenure {
     ) -> Result<T, Status> {
         let _in_flight = self.calls.acquire().await;
         let (sender, receiver) = oneshot::channel();
+        let caller = current_caller();
+        let decide = |engine: &mut Engine| engine.on_behalf_of(caller, decide);
         self.submit(decide, move |result| drop(sender.send(result)));
         receiver.await.map_err(|_| unavailable())
     }

@@ -1,5 +1,6 @@
-//! The `Scheduler` and `Workers` services. They check requests, ask the engine and read history.
+//! The gRPC services. They check requests, ask the engine or the catalog, and read history.
 
+mod admin;
 mod bulk;
 mod events;
 mod pages;
@@ -11,34 +12,24 @@ mod workers;
 
 use std::{pin::Pin, sync::Arc};
 
+pub(crate) use admin::AdminService;
 use belfry_engine::{Engine, Invalid, Refusal, RequestId};
-use belfry_proto::{DEFAULT_NAME, NAMESPACE_HEADER};
 use futures_util::Stream;
-use tonic::{Code, Request, Status};
+use tonic::{Code, Request, Response, Status};
 use tonic_types::{ErrorDetails, StatusExt};
 
-use crate::driver::{Namespace, Tenure};
+use crate::{access::Admission, driver::Tenure};
 
+type Reply<T> = Result<Response<T>, Status>;
 type ResponseStream<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
 
-#[derive(Clone)]
-pub(crate) struct Service {
-    namespace: Namespace,
-}
+/// `Scheduler` and `Workers`, for whichever namespace the gate has let a call into.
+pub(crate) struct Service;
 
 impl Service {
-    pub fn new(namespace: Namespace) -> Self {
-        Self { namespace }
-    }
-
     /// The namespace that a request is for, and its message.
     fn open<T>(&self, request: Request<T>) -> Result<(Arc<Tenure>, T), Status> {
-        match request.metadata().get(NAMESPACE_HEADER) {
-            Some(name) if name != DEFAULT_NAME && !name.is_empty() => Err(Status::not_found(
-                format!("there is no namespace {name:?}; the only one is {DEFAULT_NAME:?}"),
-            )),
-            _ => Ok((self.namespace.tenure()?, request.into_inner())),
-        }
+        Ok((Admission::of(&request)?.tenure()?, request.into_inner()))
     }
 
     /// Like [`Service::open`], for a call that waits or follows. To its caller a full disk is an

@@ -20,16 +20,23 @@ pub(super) async fn by_name<Item: Message + 'static>(
     list: impl Fn(&Engine, &str, usize) -> Page<Item, Name> + Clone + Send + 'static,
 ) -> Result<(Vec<Item>, String), Status> {
     let limit = page_size(size).map_err(invalid)?;
-    let after = match token {
-        "" => "",
-        token => {
-            token.strip_prefix(NAME_TOKEN_PREFIX).ok_or_else(|| invalid(Invalid::page_token()))?
-        }
-    };
+    let after = name_in_token(token)?;
     let list = move |engine: &Engine, after: Name, limit| list(engine, &after, limit);
     let page = gather(tenure, after.into(), limit, list, Message::encoded_len).await?;
-    let token = page.resume.map(|name| format!("{NAME_TOKEN_PREFIX}{}", &*name));
-    Ok((page.items, token.unwrap_or_default()))
+    Ok((page.items, page.resume.map(|name| token_after(&name)).unwrap_or_default()))
+}
+
+/// The token of the page that follows a name.
+pub(super) fn token_after(name: &str) -> String {
+    format!("{NAME_TOKEN_PREFIX}{name}")
+}
+
+/// The name that a page follows; empty for the first page.
+pub(super) fn name_in_token(token: &str) -> Result<&str, Status> {
+    match token {
+        "" => Ok(""),
+        _ => token.strip_prefix(NAME_TOKEN_PREFIX).ok_or_else(|| invalid(Invalid::page_token())),
+    }
 }
 
 pub(super) async fn runs(

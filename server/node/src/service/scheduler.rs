@@ -12,14 +12,12 @@ use tonic::{Request, Response, Status};
 use tracing::Span;
 
 use super::{
-    ResponseStream, Service, bulk, decide, events, invalid, pages, refused, request_id, runs,
+    Reply, ResponseStream, Service, bulk, decide, events, invalid, pages, refused, request_id, runs,
 };
 use crate::driver::wall_time;
 
 /// How many of a job's runs `ExplainJob` shows.
 const EXPLAINED_RUNS: i32 = 10;
-
-type Reply<T> = Result<Response<T>, Status>;
 
 #[tonic::async_trait]
 impl Scheduler for Service {

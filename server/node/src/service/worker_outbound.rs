@@ -45,6 +45,9 @@ pub(super) fn stream(
                     "the workers' handlers and queues take a quarter of the memory budget; raise \
                      --memory-budget, or let workers declare fewer or the same ones",
                 ))?,
+                Some(Closing::Forbidden) => Err(Status::permission_denied(
+                    "hello.replaces names a worker that joined with another token",
+                ))?,
                 Some(Closing::Full) => Err(Status::resource_exhausted(format!(
                     "{} workers hold a lease, which is the most allowed",
                     limits::MAX_WORKERS

@@ -7,6 +7,7 @@ use std::{
     fs::{self, File, TryLockError},
     io::{self, Write},
     os::unix::fs::MetadataExt,
+    os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
     thread,
     time::Duration,
@@ -52,7 +53,7 @@ pub struct Record(File);
 
 impl Record {
     pub fn create(path: &Path, supervisor: Identity, workspace: &Path) -> io::Result<Self> {
-        let mut file = File::create_new(path)?;
+        let mut file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
         file.lock()?;
         let header = Header { origin: Origin::of(&file)?, supervisor, workspace: workspace.into() };
         file.write_all(&encode(&header)?)?;

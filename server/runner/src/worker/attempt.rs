@@ -9,6 +9,7 @@ use std::{
 };
 
 use belfry_client::{Context, Outcome, StopReason};
+use belfry_proto::variables;
 use tokio::time::timeout;
 
 use super::{
@@ -101,7 +102,10 @@ async fn execute(
     let workspace = Arc::new(Workspace::new(&std::env::temp_dir(), credentials.clone())?);
 
     let defaults = runnable.account.iter().flat_map(|account| account.env.clone());
-    let defaults = defaults.chain([("BELFRY_SERVER", shared.options.server.clone())]);
+    let defaults = defaults.chain([
+        (variables::SERVER, shared.options.server.clone()),
+        (variables::NAMESPACE, shared.options.namespace.clone()),
+    ]);
     let env = (defaults.map(|(name, value)| (name.to_owned(), value)))
         .chain(runnable.command.env.clone())
         .map(|(name, value)| (name, Some(value)))

@@ -8,9 +8,10 @@ mod result_file;
 mod supervised;
 mod workspace;
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, env, io, sync::Arc, time::Duration};
 
 use belfry_client::{Client, Worker, limits};
+use belfry_proto::variables;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use self::account::Account;
@@ -29,8 +30,10 @@ pub struct CommandWorker {
 /// How a [`CommandWorker`] runs.
 #[derive(Debug)]
 pub struct WorkerOptions {
-    /// The server's URL.
+    /// The server's URL, for commands that call `belfry`.
     pub server: String,
+    /// The worker's namespace, for the same.
+    pub namespace: String,
     /// How long the worker may go unheard.
     pub lease: Duration,
     /// Where starts, output and results are shown.
@@ -75,10 +78,10 @@ impl CommandWorker {
     ///
     /// This raises the process's limit on open files, since each running command takes four. The
     /// program must answer to [`supervisor::SUBCOMMAND`](crate::supervisor::SUBCOMMAND).
-    pub fn into_worker(self, options: WorkerOptions) -> Result<Worker, belfry_client::Error> {
+    pub fn into_worker(self, client: Client, options: WorkerOptions) -> io::Result<Worker> {
+        hide_token()?;
         let limit = getrlimit(Resource::Nofile);
-        setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit })
-            .map_err(std::io::Error::from)?;
+        setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit })?;
         let name = match &options.ledger {
             Some(ledger) => ledger.worker_name().to_owned(),
             None => {
@@ -87,8 +90,7 @@ impl CommandWorker {
             }
         };
         let slots = (self.commands() + SPARE_SLOTS).min(limits::MAX_SLOTS as usize) as u32;
-        let mut worker =
-            Worker::new(Client::new(&options.server)?).name(name).slots(slots).lease(options.lease);
+        let mut worker = Worker::new(client).name(name).slots(slots).lease(options.lease);
         let shared = Arc::new(Shared { options, open_files: limit.current });
         for (handler, runnable) in self.runnables {
             let shared = Arc::clone(&shared);
@@ -97,4 +99,13 @@ impl CommandWorker {
         }
         Ok(worker)
     }
+}
+
+/// A command that runs as the worker's user could otherwise read the token in `/proc`.
+fn hide_token() -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    if env::var_os(variables::TOKEN).is_some() {
+        rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)?;
+    }
+    Ok(())
 }

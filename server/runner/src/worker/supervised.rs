@@ -10,6 +10,7 @@ use std::{
 };
 
 use belfry_client::{Context, proto::log_source::Kind as Source};
+use belfry_proto::variables;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines},
@@ -78,13 +79,20 @@ async fn supervise(
     let (socket, far_end) = StdUnixStream::pair()?;
     socket.set_nonblocking(true)?;
     let mut socket = UnixStream::from_std(socket)?;
-    let mut supervisor = Command::new(THIS_PROGRAM)
+    let mut command = Command::new(THIS_PROGRAM);
+    // The command inherits the supervisor's environment, and could read it anyway.
+    for name in variables::CREDENTIALS {
+        command.env_remove(name);
+    }
+    let mut supervisor = command
         .arg0("belfry")
         .args([SUBCOMMAND, "--", job])
         .stdin(OwnedFd::from(far_end))
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()?;
+    // It holds the far end open, which would hide the supervisor's death.
+    drop(command);
     let pid = supervisor.id().and_then(|pid| Pid::from_raw(pid as i32));
     let (Some(pid), Some(stdout), Some(stderr)) =
         (pid, supervisor.stdout.take(), supervisor.stderr.take())

@@ -14,6 +14,7 @@ use super::layout::{SEGMENT_BYTES, Space, TALLY_KEY, Tally, spacer_keys, take};
 use super::mark::Mark;
 use super::periodic::Periodic;
 use super::plan::Plan;
+use super::privacy::keep_private;
 use super::recovery::recover;
 use super::snapshot::{Snapshot, reclaim};
 use super::spare::sparing_damaged_files;
@@ -67,6 +68,8 @@ impl Database {
         let config = config(&folder.sled());
         let sled = config.open()?;
         let waker = start_waker(config, sled.clone())?;
+        // sled makes files only as it opens, and by the umask.
+        keep_private(folder.path())?;
         sync_all_in(&folder.sled())?;
         let (tally, live_bytes) = recover(&sled, marked_version)?;
 

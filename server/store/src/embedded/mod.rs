@@ -9,6 +9,7 @@ mod layout;
 mod mark;
 mod periodic;
 mod plan;
+mod privacy;
 mod recovery;
 mod snapshot;
 mod spare;
@@ -42,7 +43,8 @@ pub struct SledStore {
 }
 
 impl SledStore {
-    /// Opens a data folder and checks everything in it. A missing one is created, for its owner only.
+    /// Opens a data folder and checks everything in it. A missing one is created. Either way,
+    /// the data is made its owner's alone.
     ///
     /// A folder in use is refused after a few seconds' wait, in case its user is on the way out.
     pub fn open(folder: &Path) -> Result<SledStore, StoreError> {
