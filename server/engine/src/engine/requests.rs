@@ -16,7 +16,8 @@ use crate::{
 const FORGETTING_SLACK: Duration = Duration::from_secs(1);
 
 impl Engine {
-    /// Makes a call, unless it is a repeat. One that changes nothing is not worth remembering.
+    /// Makes a call, unless it is a repeat. One that changes nothing is remembered too, or its
+    /// repeat could undo what another call has changed since.
     pub(super) fn once<T>(
         &mut self,
         request: Option<RequestId>,
@@ -25,11 +26,8 @@ impl Engine {
         if self.is_repeat(request) {
             return Ok(None);
         }
-        let events_before = self.pending_events();
         let result = call(self)?;
-        if self.pending_events() > events_before {
-            self.remember(request, Answer::default());
-        }
+        self.remember(request, Answer::default());
         Ok(Some(result))
     }
 
@@ -39,8 +37,8 @@ impl Engine {
         request: Option<RequestId>,
         call: impl FnOnce(&mut Self) -> Result<Answer, Refusal>,
     ) -> Result<Answer, Refusal> {
-        if let Some(earlier) = request.and_then(|id| self.state.request(id)) {
-            return Ok(earlier.answer.clone());
+        if let Some(earlier) = self.earlier_answer(request) {
+            return Ok(earlier.clone());
         }
         let answer = call(self)?;
         self.remember(request, answer.clone());
@@ -49,7 +47,11 @@ impl Engine {
 
     /// Whether a call with this id has already taken effect.
     pub fn is_repeat(&self, request: Option<RequestId>) -> bool {
-        request.is_some_and(|id| self.state.request(id).is_some())
+        self.earlier_answer(request).is_some()
+    }
+
+    fn earlier_answer(&self, request: Option<RequestId>) -> Option<&Answer> {
+        Some(&self.state.request(request?)?.answer)
     }
 
     fn remember(&mut self, request: Option<RequestId>, answer: Answer) {

@@ -92,7 +92,11 @@ impl World {
                 let call = api::PauseTriggerRequest { request_id: request_id.into(), ..read(rest) };
                 self.engine.set_paused(PauseRequest::pause(call)?)?;
             }
-            "resume" => self.engine.set_paused(PauseRequest::resume(&read(rest))?)?,
+            "resume" => {
+                let call =
+                    api::ResumeTriggerRequest { request_id: request_id.into(), ..read(rest) };
+                self.engine.set_paused(PauseRequest::resume(&call)?)?;
+            }
             "run" => {
                 let (name, more) = first_word(rest);
                 let call = api::RunJobRequest {
