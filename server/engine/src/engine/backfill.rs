@@ -6,7 +6,7 @@ use super::Engine;
 use crate::{
     Invalid, JobId, Micros, Refusal, RequestId, Shared, Trace,
     api::{self, cause},
-    record::{Answer, Origin},
+    record::{Answer, Details, Origin},
     time::{self, api_time},
 };
 
@@ -19,12 +19,14 @@ impl Engine {
     ) -> Result<api::BackfillResponse, Refusal> {
         let id =
             RequestId::new(&["Backfill", &request.job, &request.trigger], &request.request_id)?;
-        let (job, slots) = self.past_slots(request)?;
-        let times = slots.iter().map(|&(slot, _)| api_time(slot)).collect();
         if request.dry_run {
+            let times =
+                self.past_slots(request)?.1.iter().map(|&(slot, _)| api_time(slot)).collect();
             return Ok(api::BackfillResponse { times, ids: Vec::new() });
         }
+        // By the time of a repeat, the job may have other slots or be gone.
         let answer = self.answer_once(id, |engine| {
+            let (job, slots) = engine.past_slots(request)?;
             if slots.is_empty() {
                 return Ok(Answer::default());
             }
@@ -50,10 +52,12 @@ impl Engine {
                 (Shared::new(origin), slot, rules[index].payload.clone())
             };
             let runs = slots.iter().map(run).collect();
-            engine.request_runs(job, runs)
+            let slots = slots.iter().map(|&(slot, _)| slot).collect();
+            let details = Some(Box::new(Details { slots, ..Details::default() }));
+            Ok(Answer { details, ..engine.request_runs(job, runs)? })
         })?;
         Ok(api::BackfillResponse {
-            times,
+            times: answer.slots().iter().copied().map(api_time).collect(),
             ids: answer.runs().map(|id| self.ids().run(id)).collect(),
         })
     }

@@ -96,6 +96,10 @@ impl Engine {
                 (old.last.map(|last| last.min(now)), old.created.map(|created| created.min(now)));
             let mut trigger = Trigger { start, last, created, ..old.clone() };
             let earliest = trigger.after_last(now);
+            // A count that began in the future begins now, or it would last until then.
+            let anew =
+                rule.count.and_then(|count| rule.count_end(start, earliest.max(start), count));
+            trigger.count_end = trigger.count_end.map(|end| end.min(anew.unwrap_or(end)));
             trigger.next = match rule.periodic_slots(&trigger) {
                 Some(slots) => slots.first_from(earliest),
                 None => old.next.map(|_| earliest.max(start)),

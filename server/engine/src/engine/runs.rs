@@ -8,7 +8,7 @@ use crate::{
     Submission, Trace,
     api::{self, cause, run::State, stop_reason::Kind as StopReason},
     event::{Change, RunCancelling, RunFinished, WholeRun},
-    record::{Answer, Attempt, Duplicates, FinishedRun, Origin, Run, RunPayload},
+    record::{Answer, Attempt, Details, FinishedRun, Origin, Run, RunPayload},
     request::Keeping,
     view,
 };
@@ -49,8 +49,8 @@ impl Engine {
                 }
             }
             Ok(Answer {
-                duplicates: (!duplicates.is_empty())
-                    .then(|| Box::new(Duplicates { runs: duplicates })),
+                details: (!duplicates.is_empty())
+                    .then(|| Box::new(Details { duplicates, slots: Vec::new() })),
                 ..answer
             })
         })?;

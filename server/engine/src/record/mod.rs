@@ -82,31 +82,39 @@ pub struct Answer {
     #[prost(uint32, tag = 2)]
     pub(crate) count: u32,
     #[prost(message, optional, boxed, tag = 3)]
-    pub(crate) duplicates: Option<Box<Duplicates>>,
+    pub(crate) details: Option<Box<Details>>,
 }
 
-/// The places in an answer that hold runs which were already there.
+/// What few answers have.
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct Duplicates {
+pub(crate) struct Details {
+    /// The places that hold runs which were already there.
     #[prost(btree_map = "uint32, uint64", tag = 1)]
-    pub runs: std::collections::BTreeMap<u32, RunId>,
+    pub duplicates: std::collections::BTreeMap<u32, RunId>,
+    /// A backfill's slots.
+    #[prost(sfixed64, repeated, tag = 2)]
+    pub slots: Vec<Micros>,
 }
 
 impl Answer {
     pub(crate) fn of(first_run: RunId, count: usize) -> Self {
-        Self { first_run, count: count as u32, duplicates: None }
+        Self { first_run, count: count as u32, details: None }
     }
 
     /// In the order of the request.
     pub fn runs(&self) -> impl Iterator<Item = RunId> {
         let mut made = self.first_run..;
-        let existing = |place| self.duplicates.as_ref()?.runs.get(&place).copied();
+        let existing = |place| self.details.as_ref()?.duplicates.get(&place).copied();
         (0..self.count).filter_map(move |place| existing(place).or_else(|| made.next()))
     }
 
     /// The places of the runs that were not made because their unique key was in use.
     pub fn duplicates(&self) -> impl Iterator<Item = u32> {
-        self.duplicates.iter().flat_map(|duplicates| duplicates.runs.keys().copied())
+        self.details.iter().flat_map(|details| details.duplicates.keys().copied())
+    }
+
+    pub(crate) fn slots(&self) -> &[Micros] {
+        self.details.as_ref().map_or(&[], |details| &details.slots)
     }
 }
 

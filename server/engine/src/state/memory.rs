@@ -81,8 +81,9 @@ pub(super) fn job(job: &Job) -> usize {
 }
 
 pub(super) fn request(request: &Request) -> usize {
-    let duplicates = request.answer.duplicates.as_ref();
-    REQUEST_BYTES + duplicates.map_or(0, |all| 2 * PART_BYTES + all.runs.len() * 24)
+    let details = request.answer.details.as_ref();
+    let bytes = details.map(|all| 2 * PART_BYTES + all.duplicates.len() * 24 + all.slots.len() * 8);
+    REQUEST_BYTES + bytes.unwrap_or(0)
 }
 
 pub(super) fn queue(limited: &LimitedQueue) -> usize {
