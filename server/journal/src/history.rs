@@ -60,6 +60,11 @@ impl Journal {
         self.space.scan(keys::blocks(positions)).collect()
     }
 
+    /// A count that rises whenever a finished run leaves the history to run again.
+    pub fn retries(&self) -> u64 {
+        self.index.read().retries
+    }
+
     /// The matching finished runs with the highest ids below `before`.
     pub fn finished_runs(
         &self,

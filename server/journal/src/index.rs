@@ -29,6 +29,7 @@ pub(crate) struct Index {
     pub checkpoint: Manifest,
     /// How many bytes of events, before compression, have followed the checkpoint.
     pub bytes_since_checkpoint: u64,
+    pub retries: u64,
 }
 
 impl Index {
@@ -100,6 +101,7 @@ impl Index {
     }
 
     fn forget_finish(&mut self, id: RunId, kept: &RwLock<Kept>) {
+        self.retries += 1;
         if self.open.finished.remove(id) {
             return;
         }

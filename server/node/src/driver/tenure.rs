@@ -130,8 +130,11 @@ impl Tenure {
 
     /// Held from reading a finished run until retrying it is durable. Otherwise a second retry could
     /// act on a record that the first has already replaced.
-    pub async fn lock_retries(&self) -> MutexGuard<'_, ()> {
-        self.retries.lock().await
+    pub async fn lock_retries(&self) -> Result<MutexGuard<'_, ()>, Status> {
+        let lock = self.retries.lock().await;
+        // A caller that gave up has let go of the lock before its retry was durable.
+        self.call(|_| ()).await?;
+        Ok(lock)
     }
 }
 

@@ -19,12 +19,12 @@ pub(super) async fn retry_run(
     id: RunId,
     request: Option<RequestId>,
 ) -> Result<api::Run, Status> {
-    let _only_retry = tenure.lock_retries().await;
+    let _only_retry = tenure.lock_retries().await?;
     let found = tenure.read(move |journal| {
         journal.finished_run(id)?.map(|run| with_payload(journal, run)).transpose()
     });
     let found = found.await?;
-    let retry = runs::act(tenure, move |engine| match found {
+    let retry = runs::look_once(tenure, move |engine| match found {
         Some((run, payload)) => engine.retry_run(run, payload, request),
         None if engine.is_repeat(request) => Ok(id),
         None if engine.get_run(id).is_none() => Err(Refusal::no_run(&engine.ids().run(id))),
@@ -33,7 +33,7 @@ pub(super) async fn retry_run(
             engine.ids().run(id)
         ))),
     });
-    retry.await
+    Ok(api::Run { payload: None, ..runs::found(tenure, retry.await?)?.run })
 }
 
 fn with_payload(
@@ -58,7 +58,7 @@ pub(super) async fn retry_runs(
     let request_id = RequestId::new(&["RetryRuns"], &request.request_id).map_err(invalid)?;
     let (mut response, mut before) = (api::RetryRunsResponse::default(), RunId::MAX);
     while before > 1 {
-        let _only_retry = tenure.lock_retries().await;
+        let _only_retry = tenure.lock_retries().await?;
         let query = query.clone();
         let batch;
         (batch, before) = tenure

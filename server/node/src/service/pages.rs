@@ -43,6 +43,20 @@ pub(super) async fn runs(
     tenure: &Tenure,
     request: api::ListRunsRequest,
 ) -> Result<api::ListRunsResponse, Status> {
+    let retries = tenure.journal().retries();
+    let page = list_runs_once(tenure, request.clone()).await?;
+    if tenure.journal().retries() == retries {
+        return Ok(page);
+    }
+    let _no_retries = tenure.lock_retries().await?;
+    list_runs_once(tenure, request).await
+}
+
+/// Asks the engine and then the journal, so it misses a run that is retried in between.
+async fn list_runs_once(
+    tenure: &Tenure,
+    request: api::ListRunsRequest,
+) -> Result<api::ListRunsResponse, Status> {
     let api::ListRunsRequest {
         job,
         state,

@@ -17,6 +17,21 @@ pub(super) async fn after(
     tenure: &Tenure,
     act: impl FnOnce(&mut Engine) -> Result<RunId, Refusal> + Send + 'static,
 ) -> Result<(RunId, Option<ShownRun>), Status> {
+    let retries = tenure.journal().retries();
+    match look_once(tenure, act).await? {
+        (id, None) if tenure.journal().retries() != retries => {
+            let _no_retries = tenure.lock_retries().await?;
+            look_once(tenure, move |_| Ok(id)).await
+        }
+        looked => Ok(looked),
+    }
+}
+
+/// Asks the engine and then the journal, so it misses a run that is retried in between.
+pub(super) async fn look_once(
+    tenure: &Tenure,
+    act: impl FnOnce(&mut Engine) -> Result<RunId, Refusal> + Send + 'static,
+) -> Result<(RunId, Option<ShownRun>), Status> {
     let acted = tenure.call(|engine| act(engine).map(|id| (id, engine.get_run(id))));
     let (id, live) = acted.await?.map_err(refused)?;
     if live.is_some() {
@@ -31,8 +46,14 @@ async fn find(
     tenure: &Tenure,
     act: impl FnOnce(&mut Engine) -> Result<RunId, Refusal> + Send + 'static,
 ) -> Result<ShownRun, Status> {
-    let (id, found) = after(tenure, act).await?;
-    found.ok_or_else(|| refused(Refusal::no_run(&tenure.ids().run(id))))
+    found(tenure, after(tenure, act).await?)
+}
+
+pub(super) fn found(
+    tenure: &Tenure,
+    (id, run): (RunId, Option<ShownRun>),
+) -> Result<ShownRun, Status> {
+    run.ok_or_else(|| refused(Refusal::no_run(&tenure.ids().run(id))))
 }
 
 /// The run that `act` names, without its payload.
