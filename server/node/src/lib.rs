@@ -17,6 +17,8 @@ use belfry_journal::JournalError;
 use belfry_proto::DEFAULT_NAME;
 use belfry_store::Store;
 pub use config::Config;
+#[cfg(feature = "simulation")]
+pub use driver::stepped;
 pub use listener::{Connection, Listener, LocalDoor, Origin};
 pub use tls::TlsFiles;
 use tokio::{sync::watch, task::JoinHandle};

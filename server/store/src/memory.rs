@@ -6,6 +6,7 @@ use std::ops::{Bound, Range};
 
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
+use crate::batch::Changes;
 use crate::limits::{check_namespace, take_bytes};
 use crate::{Batch, Entry, Epoch, Store, StoreError};
 
@@ -16,6 +17,8 @@ pub enum Failure {
     BeforeLanding,
     /// The whole batch is written.
     AfterLanding,
+    /// The batch stays on its way until [`MemoryStore::land_late_commit`].
+    Late,
 }
 
 /// A [`Store`] in memory, with the same behaviour as the durable ones.
@@ -29,6 +32,7 @@ struct State {
     namespaces: HashMap<String, Namespace>,
     commits: u64,
     planned_failure: Option<(u64, Failure)>,
+    late: Option<(String, Epoch, Changes)>,
     closed: bool,
 }
 
@@ -45,6 +49,14 @@ impl MemoryStore {
         assert!(nth > 0, "commits are counted from 1");
         let mut state = self.state.lock();
         state.planned_failure = Some((state.commits + nth, failure));
+    }
+
+    /// Lets the last commit that failed as [`Failure::Late`] arrive, and says whether it landed.
+    pub fn land_late_commit(&self) -> Option<bool> {
+        let mut state = self.state.lock();
+        let (namespace, epoch, changes) = state.late.take()?;
+        let namespace = state.namespace(&namespace);
+        Some((namespace.epoch == Some(epoch)).then(|| namespace.apply(changes)).is_some())
     }
 
     /// How many commits there have been, counted as in [`fail_commit`](Self::fail_commit).
@@ -69,6 +81,15 @@ impl State {
 }
 
 impl Namespace {
+    fn apply(&mut self, changes: Changes) {
+        for (key, value) in changes {
+            match value {
+                Some(value) => self.entries.insert(key, value),
+                None => self.entries.remove(&key),
+            };
+        }
+    }
+
     fn range(&self, range: Range<&[u8]>) -> impl Iterator<Item = (&Vec<u8>, &Vec<u8>)> {
         let end = range.end.max(range.start);
         self.entries.range::<[u8], _>((Bound::Included(range.start), Bound::Excluded(end)))
@@ -103,14 +124,10 @@ impl Store for MemoryStore {
             .planned_failure
             .filter(|(at, _)| *at == state.commits)
             .map(|(_, failure)| failure);
-        if failure != Some(Failure::BeforeLanding) {
-            let entries = &mut state.namespace(namespace).entries;
-            for (key, value) in changes {
-                match value {
-                    Some(value) => entries.insert(key, value),
-                    None => entries.remove(&key),
-                };
-            }
+        match failure {
+            None | Some(Failure::AfterLanding) => state.namespace(namespace).apply(changes),
+            Some(Failure::Late) => state.late = Some((namespace.to_owned(), epoch, changes)),
+            Some(Failure::BeforeLanding) => {}
         }
         if failure.is_some() {
             state.closed = true;

@@ -32,6 +32,12 @@ pub(crate) struct Admission {
 }
 
 impl Admission {
+    /// As on a server that needs no token.
+    #[cfg(feature = "simulation")]
+    pub fn to(namespace: Namespace) -> Self {
+        Self { caller: Caller::server_admin(None), namespace: Some(namespace) }
+    }
+
     /// Checks the caller again, since a request's message can come long after its headers.
     pub fn of<T>(request: &tonic::Request<T>) -> Result<&Self, Status> {
         let admission: &Self = request.extensions().get().ok_or_else(wrong_row)?;

@@ -10,6 +10,8 @@ mod handoff;
 mod housekeeper;
 mod room;
 mod sessions;
+#[cfg(feature = "simulation")]
+pub mod stepped;
 mod tenure;
 mod watchers;
 
@@ -145,7 +147,7 @@ impl Owner {
         let (mut has_started, mut outage) = (false, Outage::default());
         let last_phase = loop {
             let clock = Clock::start();
-            let error = match self.load(&clock) {
+            let error = match load(self.store.clone(), &self.name, &self.config, || clock.now()) {
                 Ok((journal, engine)) => {
                     has_started = true;
                     outage.end();
@@ -171,16 +173,6 @@ impl Owner {
             }
         };
         self.phase.send_replace(last_phase);
-    }
-
-    fn load(&self, clock: &Clock) -> Result<(Journal, Engine), JournalError> {
-        let Config { retention_age: age, retention_bytes: bytes, memory_budget_bytes, .. } =
-            self.config;
-        let store = self.store.clone();
-        let (journal, state) =
-            Journal::load(store, &self.name, Retention { age, bytes }, fastrand::u32(..))?;
-        let settings = Settings { ids: journal.ids().clone(), memory_budget_bytes };
-        Ok((journal, Engine::new(state, settings, jiff::tz::db(), clock.now())?))
     }
 
     /// Serves until told to stop, or until a write fails.
@@ -236,6 +228,18 @@ impl Owner {
             engine.recycle(spent);
         }
     }
+}
+
+fn load(
+    store: Arc<dyn Store>,
+    name: &str,
+    config: &Config,
+    now: impl FnOnce() -> Now,
+) -> Result<(Journal, Engine), JournalError> {
+    let Config { retention_age: age, retention_bytes: bytes, memory_budget_bytes, .. } = *config;
+    let (journal, state) = Journal::load(store, name, Retention { age, bytes }, fastrand::u32(..))?;
+    let settings = Settings { ids: journal.ids().clone(), memory_budget_bytes };
+    Ok((journal, Engine::new(state, settings, jiff::tz::db(), now())?))
 }
 
 /// One turn of the engine. `position` is where the log ends once all its decisions are stored.

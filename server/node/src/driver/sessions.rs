@@ -1,6 +1,6 @@
 //! The way from the committer to each worker's stream.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use belfry_engine::{Outbound, SessionId};
 use parking_lot::Mutex;
@@ -21,7 +21,8 @@ pub(crate) struct Sessions(Mutex<Registry>);
 
 #[derive(Default)]
 struct Registry {
-    senders: HashMap<SessionId, mpsc::Sender<Letter>>,
+    /// Ordered, so that streams end in the same order each time that a simulation is repeated.
+    senders: BTreeMap<SessionId, mpsc::Sender<Letter>>,
     last_id: SessionId,
     closed: bool,
 }

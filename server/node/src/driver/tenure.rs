@@ -30,6 +30,8 @@ pub(crate) struct Tenure {
     sessions: Sessions,
     watchers: Watchers,
     retries: Mutex<()>,
+    #[cfg(feature = "simulation")]
+    pub(super) host: std::sync::OnceLock<Arc<dyn super::stepped::Host>>,
 }
 
 impl Tenure {
@@ -47,6 +49,8 @@ impl Tenure {
             sessions: Sessions::default(),
             watchers: Watchers::default(),
             retries: Mutex::default(),
+            #[cfg(feature = "simulation")]
+            host: Default::default(),
         };
         (Arc::new(tenure), command_receiver, head_sender)
     }
@@ -76,6 +80,8 @@ impl Tenure {
         });
         // If the engine has gone, dropping the command tells whoever waits for it.
         self.commands.send(command).ok();
+        #[cfg(feature = "simulation")]
+        self.host.get().inspect(|host| host.command_sent());
     }
 
     pub(super) fn wake(&self) {
@@ -97,7 +103,7 @@ impl Tenure {
         read: impl FnOnce(&Journal) -> Result<T, JournalError> + Send + 'static,
     ) -> Result<T, Status> {
         let journal = self.journal.clone();
-        let result = tokio::task::spawn_blocking(move || read(&journal)).await;
+        let result = self.spawn_read(move || read(&journal)).await;
         // Once the tenure is over its index is out of date, and a miss would mean nothing.
         self.head.has_changed().map_err(|_| unavailable())?;
         result.map_err(|_| unavailable())?.map_err(|error| match error {
@@ -105,6 +111,17 @@ impl Tenure {
             _ if error.is_transient() => Status::unavailable(error.to_string()),
             _ => Status::data_loss(error.to_string()),
         })
+    }
+
+    fn spawn_read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce() -> T + Send + 'static,
+    ) -> tokio::task::JoinHandle<T> {
+        #[cfg(feature = "simulation")]
+        if let Some(host) = self.host.get() {
+            return super::stepped::spawn_read(&**host, read);
+        }
+        tokio::task::spawn_blocking(read)
     }
 
     pub fn journal(&self) -> &Journal {

@@ -220,5 +220,21 @@ fn the_memory_store_fails_the_planned_commit() {
     }
 }
 
+#[test]
+fn a_late_commit_lands_only_if_the_epoch_has_not_risen() {
+    for is_deposed in [false, true] {
+        let store = MemoryStore::default();
+        let epoch = store.acquire("n").unwrap();
+        store.fail_commit(1, Failure::Late);
+        store.commit("n", epoch, put(b"1", b"")).unwrap_err();
+        if is_deposed {
+            store.acquire("n").unwrap();
+        }
+        assert_eq!(store.land_late_commit(), Some(!is_deposed));
+        store.acquire("n").unwrap();
+        assert_eq!(store.keys("n", ALL, 10).unwrap().is_empty(), is_deposed);
+    }
+}
+
 conformance!(in_memory, |_| MemoryStore::default());
 conformance!(on_sled, |folder| SledStore::open(folder).unwrap());

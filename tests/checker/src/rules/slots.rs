@@ -218,6 +218,7 @@ impl<'a> Track<'a> {
         self.awaits_runs = false;
         if may_replan {
             self.last.0 = self.last.0.min(instant(event.time).unwrap_or(0));
+            self.runs_left = self.trigger.count;
         }
     }
 
