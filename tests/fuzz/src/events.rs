@@ -5,7 +5,7 @@
 use belfry_engine::{Event, Ids, Record, State};
 use prost::Message;
 
-use crate::sample::Sample;
+use crate::{sample::Sample, wire::widened};
 
 /// A checkpoint, and the log after it.
 #[derive(Message)]
@@ -16,15 +16,19 @@ struct Stored {
     events: Vec<Event>,
 }
 
+/// The same state, with its checkpoint at each place in the log.
 pub fn seeds() -> Vec<Vec<u8>> {
-    let Sample { engine, journal, .. } = Sample::new();
-    let log = Stored { records: Vec::new(), events: journal.read(0).unwrap() };
-    let checkpoint = Stored { records: engine.snapshot().records().collect(), events: Vec::new() };
-    vec![log.encode_to_vec(), checkpoint.encode_to_vec()]
+    let (log, mut state) = (Sample::new().journal.read(0).unwrap(), State::default());
+    let seed = |place: usize| {
+        let records = state.snapshot().records().collect();
+        state.apply(&log[place]).unwrap();
+        Stored { records, events: log[place..].into() }.encode_to_vec()
+    };
+    (0..log.len()).map(seed).collect()
 }
 
 pub fn run(input: &[u8]) -> bool {
-    Stored::decode(input).ok().and_then(replay).is_some()
+    Stored::decode(&*widened(input)).ok().and_then(replay).is_some()
 }
 
 fn replay(Stored { records, events }: Stored) -> Option<()> {

@@ -7,7 +7,10 @@ use belfry_journal::{Journal, JournalError, Retention};
 use belfry_store::{Batch, MemoryStore, Store};
 use prost::Message;
 
-use crate::sample::{NAMESPACE, Sample};
+use crate::{
+    sample::{NAMESPACE, Sample},
+    wire::widened,
+};
 
 const KEEP_NOTHING: Retention = Retention { age: Duration::ZERO, bytes: 0 };
 const LATER: Duration = Duration::from_secs(86_400);
@@ -49,7 +52,7 @@ pub fn run(input: &[u8]) -> bool {
 
 fn open(contents: Contents) -> Result<(), JournalError> {
     let (store, mut batch) = (Arc::new(MemoryStore::default()), Batch::default());
-    contents.entries.into_iter().for_each(|Entry { key, value }| batch.put(key, value));
+    contents.entries.into_iter().for_each(|Entry { key, value }| batch.put(key, widened(&value)));
     store.commit(NAMESPACE, store.acquire(NAMESPACE)?, batch)?;
 
     let (journal, state) = Journal::load(store, NAMESPACE, KEEP_NOTHING, 0)?;

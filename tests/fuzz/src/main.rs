@@ -12,6 +12,7 @@ mod ids;
 mod job_file;
 mod journal;
 mod sample;
+mod wire;
 
 use std::{env, fs, sync::LazyLock};
 
