@@ -11,6 +11,7 @@
 mod harness;
 
 mod backfill;
+mod bad_input;
 mod bulk;
 mod calendars;
 mod calls;
@@ -31,10 +32,12 @@ mod job_files;
 mod leases;
 mod limits;
 mod logs;
+mod memory;
 mod misfires;
 mod namespaces;
 mod operating;
 mod overlap;
+mod overload;
 mod pauses;
 mod preview;
 mod protocol;

@@ -48,7 +48,7 @@ impl Default for Config {
             behind_tls_proxy: false,
             retention_age: Duration::from_secs(7 * 24 * 3600),
             retention_bytes: GIB,
-            memory_budget_bytes: 4 * GIB,
+            memory_budget_bytes: crate::memory::default_budget(),
         }
     }
 }

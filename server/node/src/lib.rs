@@ -4,7 +4,9 @@ mod access;
 pub mod catalog;
 mod config;
 mod driver;
+mod intake;
 mod listener;
+mod memory;
 mod namespaces;
 mod outage;
 mod server;
@@ -152,7 +154,13 @@ impl Node {
         let stopping = CancellationToken::new();
         let stop = stopping.clone().drop_guard();
         let incoming = server::incoming(port, local);
-        let server = server::serve(incoming, catalog, running.clone(), stopping.clone());
+        let server = server::serve(
+            incoming,
+            intake::Intake::new(config.memory_budget_bytes),
+            catalog,
+            running.clone(),
+            stopping.clone(),
+        );
         let server = tokio::spawn(server);
         keeper.start_all().await?;
         let keeper = tokio::spawn(keeper.run(stopping));
@@ -197,5 +205,7 @@ impl Node {
     }
 }
 
+#[cfg(test)]
+mod isolation_tests;
 #[cfg(test)]
 mod tests;

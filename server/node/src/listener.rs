@@ -12,7 +12,11 @@ use tokio::{
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 use tonic::transport::server::Connected;
 
-use crate::{StartError, tls::Tls};
+use crate::{
+    StartError,
+    intake::{Connections, Counted},
+    tls::Tls,
+};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// With this many under way, each new one ends the oldest, so idle peers cannot keep others out.
@@ -41,9 +45,9 @@ pub trait Connection: AsyncRead + AsyncWrite + Send + Unpin {
     }
 }
 
-impl Connection for TcpStream {}
+impl Connection for Counted {}
 
-impl Connection for TlsStream<TcpStream> {}
+impl Connection for TlsStream<Counted> {}
 
 impl Connection for DuplexStream {
     fn origin(&self) -> Origin {
@@ -81,10 +85,11 @@ impl LocalDoor {
 pub struct Listener {
     port: TcpListener,
     address: SocketAddr,
+    connections: Connections,
     tls: Option<Tls>,
     /// What is spoken inside TLS, as ALPN names it.
     protocol: &'static [u8],
-    handshakes: JoinSet<Option<TlsStream<TcpStream>>>,
+    handshakes: JoinSet<Option<TlsStream<Counted>>>,
     begun: VecDeque<(Instant, AbortHandle)>,
 }
 
@@ -99,7 +104,15 @@ impl Listener {
         let port = TcpListener::bind(address).await.map_err(cannot_listen)?;
         let address = port.local_addr().map_err(cannot_listen)?;
         let (handshakes, begun) = Default::default();
-        Ok(Self { port, address, tls, protocol, handshakes, begun })
+        Ok(Self {
+            port,
+            address,
+            connections: Connections::default(),
+            tls,
+            protocol,
+            handshakes,
+            begun,
+        })
     }
 
     /// The address that it is bound to.
@@ -121,6 +134,7 @@ impl Listener {
                 },
                 socket = next_socket(&self.port, room_at) => socket,
             };
+            let Some(socket) = self.connections.admit(socket) else { continue };
             let Some(tls) = &self.tls else { return Box::new(socket) };
             if let Some((_, oldest)) = self.begun.pop_front_if(|_| room_at.is_some()) {
                 oldest.abort();
@@ -153,12 +167,12 @@ async fn next_socket(port: &TcpListener, not_before: Option<Instant>) -> TcpStre
     }
 }
 
-async fn handshake(acceptor: TlsAcceptor, socket: TcpStream) -> Option<TlsStream<TcpStream>> {
+async fn handshake(acceptor: TlsAcceptor, socket: Counted) -> Option<TlsStream<Counted>> {
     let (error, mut socket) = match acceptor.accept(socket).into_fallible().await {
         Ok(connection) => return Some(connection),
         Err(failed) => failed,
     };
-    tracing::info!(%error, peer = ?socket.peer_addr().ok(), "a TLS handshake failed");
+    tracing::info!(%error, peer = ?socket.socket().peer_addr().ok(), "a TLS handshake failed");
     // Closing with input unread would reset the connection, and lose the alert that says why.
     socket.shutdown().await.ok();
     tokio::io::copy(&mut socket, &mut tokio::io::sink()).await.ok();

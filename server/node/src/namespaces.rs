@@ -11,6 +11,7 @@ use crate::{
     Config, Failure,
     catalog::{self, Catalog, NamespaceId},
     driver::{Driver, Namespace},
+    memory::MemoryInUse,
     outage::{Outage, RETRY_PAUSE},
 };
 
@@ -45,6 +46,7 @@ impl Running {
 pub(crate) struct Keeper {
     store: Arc<dyn Store>,
     config: Config,
+    memory: Arc<MemoryInUse>,
     catalog: Arc<Catalog>,
     drivers: HashMap<NamespaceId, Driver>,
     running: watch::Sender<Running>,
@@ -52,7 +54,14 @@ pub(crate) struct Keeper {
 
 impl Keeper {
     pub fn new(store: Arc<dyn Store>, config: Config, catalog: Arc<Catalog>) -> Self {
-        Self { store, config, catalog, drivers: HashMap::new(), running: Default::default() }
+        Self {
+            store,
+            config,
+            memory: Arc::default(),
+            catalog,
+            drivers: HashMap::new(),
+            running: Default::default(),
+        }
     }
 
     pub fn running(&self) -> watch::Receiver<Running> {
@@ -60,7 +69,8 @@ impl Keeper {
     }
 
     pub async fn start(&mut self, name: &str, id: NamespaceId) -> Result<(), Failure> {
-        let driver = Driver::start(self.store.clone(), name, &self.config).await;
+        let driver =
+            Driver::start(self.store.clone(), name, &self.config, self.memory.clone()).await;
         let driver = driver.map_err(|failure| failure.in_namespace(name))?;
         self.running.send_modify(|running| drop(running.namespaces.insert(id, driver.namespace())));
         tokio::spawn(follow(name.to_owned(), id, driver.namespace(), self.running.clone()));

@@ -16,13 +16,14 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use tonic::{Code, Status, body::Body, metadata::MetadataMap, transport::Server};
 use tonic_health::{ServingStatus, server::HealthReporter};
-use tower::util::{MapRequestLayer, MapResponseLayer};
+use tower::util::MapRequestLayer;
 use tracing::Span;
 
 use crate::{
     Connection, Listener,
     access::Gate,
     catalog::Catalog,
+    intake::Intake,
     namespaces::Running,
     service::{AdminService, Service},
 };
@@ -34,6 +35,7 @@ const KEEPALIVE: Duration = Duration::from_secs(60);
 
 pub(crate) async fn serve(
     incoming: impl Stream<Item = Result<Box<dyn Connection>, Infallible>>,
+    intake: Intake,
     catalog: Arc<Catalog>,
     running: watch::Receiver<Running>,
     stop: CancellationToken,
@@ -51,7 +53,7 @@ pub(crate) async fn serve(
         .trace_fn(call_span)
         .layer(gate)
         .layer(MapRequestLayer::new(keep_cancellation_apart))
-        .layer(MapResponseLayer::new(name_oversize_requests))
+        .layer(intake)
         .add_service(scheduler.max_decoding_message_size(limits::MAX_REQUEST_BYTES))
         .add_service(workers.max_decoding_message_size(limits::MAX_REQUEST_BYTES))
         .add_service(admin.max_decoding_message_size(limits::MAX_REQUEST_BYTES))
@@ -117,25 +119,6 @@ fn keep_cancellation_apart(request: http::Request<Body>) -> http::Request<Body> 
             _ => status,
         }))
     })
-}
-
-/// tonic refuses a request that is too large as `OUT_OF_RANGE`, which here means a lost cursor.
-fn name_oversize_requests(response: http::Response<Body>) -> http::Response<Body> {
-    let is_out_of_range = response
-        .headers()
-        .get(Status::GRPC_STATUS)
-        .is_some_and(|code| Code::from_bytes(code.as_bytes()) == Code::OutOfRange);
-    let status = is_out_of_range.then(|| Status::from_header_map(response.headers())).flatten();
-    match status.filter(|status| status.message().contains("message length too large")) {
-        Some(_) => {
-            let most = limits::MAX_REQUEST_BYTES;
-            Status::invalid_argument(format!(
-                "the request must be at most {most} bytes; send it in parts"
-            ))
-            .into_http()
-        }
-        None => response,
-    }
 }
 
 fn call_span(request: &http::Request<()>) -> Span {

@@ -4,6 +4,7 @@ mod collector;
 mod folder;
 mod process;
 mod proxy;
+mod raw_client;
 mod raw_worker;
 mod repository;
 mod server;
@@ -27,6 +28,7 @@ pub use self::{
     folder::Folder,
     process::{Finished, Process},
     proxy::Proxy,
+    raw_client::RawClient,
     raw_worker::{RawWorker, failure, hello, result, short_lease, success},
     repository::{example, repository_file},
     server::Server,

@@ -76,6 +76,14 @@ impl Process {
         kill_process(self.id(), signal).unwrap();
     }
 
+    /// The bytes under this name in its `/proc` status, such as `VmHWM` for its peak.
+    pub fn memory(&mut self, name: &str) -> usize {
+        let status =
+            fs::read_to_string(format!("/proc/{}/status", self.id().as_raw_pid())).unwrap();
+        let line = status.lines().find(|line| line.starts_with(name)).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap() * 1024
+    }
+
     /// `kill -9`
     pub fn kill(&mut self) {
         self.signal(Signal::KILL);

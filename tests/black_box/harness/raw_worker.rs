@@ -105,6 +105,10 @@ impl RawWorker {
         self.sender.as_ref().unwrap().send(message).ok();
     }
 
+    pub fn send_if_open(&self, message: WorkRequest) {
+        self.sender.as_ref().map(|sender| sender.send(message));
+    }
+
     /// Closes its sending side.
     pub fn close(&mut self) {
         self.sender = None;

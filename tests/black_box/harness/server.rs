@@ -125,6 +125,10 @@ impl Server {
         SchedulerClient::new(self.channel().await)
     }
 
+    pub async fn raw(&self) -> RawClient {
+        RawClient { channel: self.channel().await, caller: Caller::default() }
+    }
+
     pub async fn workers_stub(&self) -> WorkersClient<Channel> {
         WorkersClient::new(self.channel().await)
     }

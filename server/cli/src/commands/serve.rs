@@ -10,6 +10,7 @@ use belfry_client::Client;
 use belfry_node::{Config, Node, TlsFiles};
 use belfry_runner::{Screen, spelling};
 use bytesize::ByteSize;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::{
     health,
@@ -58,6 +59,10 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, screen: Screen) -> anyhow::Result<()> {
+    // Each worker has a connection, and the usual 1,024 files are too few. `up` leaves the limit
+    // alone, since its commands would inherit it.
+    let most_files = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: most_files, maximum: most_files }).ok();
     let mut signals = StopSignals::listen()?;
     let Some(server) = signals.unless_stopped(Server::start(&args)).await.transpose()? else {
         return Ok(());

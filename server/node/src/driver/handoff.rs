@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use belfry_engine::{Chunk, Event, Outbound, Output, SessionId};
 use parking_lot::{Condvar, Mutex};
 
-use super::{housekeeper::Checkpoint, tenure::Answer};
+use super::{housekeeper::Checkpoint, inbox::Answer};
 
 /// The engine waits once this many events are gathered, which bounds memory.
 const MAX_GATHERED_EVENTS: usize = 32 * 1024;

@@ -2,12 +2,15 @@
 //!
 //! Three threads share the work. The engine's thread decides, and goes on deciding while the
 //! committer makes the previous decisions durable and then releases their effects. The housekeeper
-//! writes checkpoints and trims the log. After a failed commit all three start again from the store.
+//! writes checkpoints and trims the log. After a failed commit, or a panic, all three start again
+//! from the store.
 
 mod clock;
 mod committer;
 mod handoff;
 mod housekeeper;
+mod inbox;
+mod panics;
 mod room;
 mod sessions;
 #[cfg(feature = "simulation")]
@@ -18,18 +21,20 @@ mod watchers;
 use std::{
     sync::{Arc, mpsc},
     thread,
+    time::Instant,
 };
 
-use belfry_engine::{Engine, Now, Settings};
+use belfry_engine::{Engine, Now, SetAside, Settings};
 use belfry_journal::{Journal, JournalError, Retention};
 use belfry_store::Store;
 use clock::Clock;
 pub(crate) use clock::wall_time;
 use handoff::{Decided, Handoff};
 use housekeeper::Housekeeper;
+use inbox::Inbox;
+use panics::Panics;
 use room::RoomWatch;
 pub(crate) use sessions::Mailbox;
-use tenure::Command;
 pub(crate) use tenure::{Tenure, unavailable};
 use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -37,12 +42,9 @@ use tonic::Status;
 
 use crate::{
     Config, Failure,
+    memory::{MemoryInUse, Share},
     outage::{Outage, RETRY_PAUSE},
 };
-
-/// A batch takes no more commands once it has this many, or this many events, so that a flood of
-/// calls leaves room for timers.
-const BATCH_FULL: usize = 8192;
 
 #[derive(Clone)]
 enum Phase {
@@ -63,7 +65,7 @@ impl Namespace {
         match &*self.0.borrow() {
             Phase::Serving(tenure) => Ok(tenure.clone()),
             Phase::Loading => Err(Status::unavailable(
-                "the server could not write to its store and is recovering; its log has the cause",
+                "the server is recovering from a failed write or an error; its log has the cause",
             )),
             Phase::Full(reason) => Err(Status::resource_exhausted(reason)),
             Phase::Failed(_) | Phase::Stopped => Err(unavailable()),
@@ -96,6 +98,7 @@ impl Driver {
         store: Arc<dyn Store>,
         name: &str,
         config: &Config,
+        memory: Arc<MemoryInUse>,
     ) -> Result<Self, Failure> {
         let (phase, receiver) = watch::channel(Phase::Loading);
         let stop = CancellationToken::new();
@@ -103,6 +106,7 @@ impl Driver {
             store,
             name: name.to_owned(),
             config: config.clone(),
+            memory,
             phase,
             stop: stop.clone(),
         };
@@ -137,6 +141,7 @@ struct Owner {
     store: Arc<dyn Store>,
     name: String,
     config: Config,
+    memory: Arc<MemoryInUse>,
     // After the store, so that the store is closed by the time that this reports the end.
     phase: watch::Sender<Phase>,
     stop: CancellationToken,
@@ -145,28 +150,34 @@ struct Owner {
 impl Owner {
     fn run(self) {
         let (mut has_started, mut outage) = (false, Outage::default());
+        let mut panics = Panics::default();
         let last_phase = loop {
-            let clock = Clock::start();
-            let error = match load(self.store.clone(), &self.name, &self.config, || clock.now()) {
-                Ok((journal, engine)) => {
+            let (clock, mut loaded_at) = (Clock::start(), None);
+            let (store, set_aside) = (self.store.clone(), panics.set_aside.clone());
+            let outcome = panics::catch(|| {
+                let (journal, engine) = load(store, &self.name, &self.config, set_aside, || clock.now())?;
+                (has_started, loaded_at) = (true, Some(Instant::now()));
+                outage.end();
+                self.serve(journal, engine, &clock)
+            });
+            match outcome {
+                Ok(Ok(())) => break Phase::Stopped,
+                Ok(Err(error)) if error.is_full() => {
+                    self.phase.send_replace(Phase::Full(error.to_string()));
                     has_started = true;
-                    outage.end();
-                    match self.serve(journal, engine, &clock) {
-                        Ok(()) => break Phase::Stopped,
-                        Err(error) => error,
+                    outage.note(&error);
+                }
+                Ok(Err(error)) if has_started && error.is_transient() => {
+                    self.phase.send_replace(Phase::Loading);
+                    outage.note(&error);
+                }
+                Ok(Err(error)) => break Phase::Failed(error.into()),
+                Err(panic) => {
+                    if !panics.learn(panic, loaded_at.map(|time| time.elapsed())) {
+                        break Phase::Failed(Failure::Internal);
                     }
                 }
-                Err(error) => error,
-            };
-            if error.is_full() {
-                self.phase.send_replace(Phase::Full(error.to_string()));
-                has_started = true;
-            } else if has_started && error.is_transient() {
-                self.phase.send_replace(Phase::Loading);
-            } else {
-                break Phase::Failed(error.into());
             }
-            outage.note(&error);
             thread::sleep(RETRY_PAUSE);
             if self.stop.is_cancelled() {
                 break Phase::Stopped;
@@ -194,17 +205,19 @@ impl Owner {
                 let _closing = handoff.close_on_drop();
                 housekeeper.run(tenure.journal(), checkpoints, &self.stop, clock)
             });
-            {
+            let decided = panics::catch(|| {
                 let _closing = handoff.close_on_drop();
                 let position = tenure.journal().head();
                 self.decide(engine, position, commands, &handoff, &housekeeper, clock);
-            }
-            let committed = join(committer);
+            });
+            let committed = committer.join();
             let is_stopping = self.stop.is_cancelled();
             self.phase.send_replace(if is_stopping { Phase::Stopped } else { Phase::Loading });
             tenure.sessions().close();
             tenure.watchers().wake_all();
-            committed.and(join(cleaner))
+            let written = panics::resume(committed).and(panics::resume(cleaner.join()));
+            panics::resume(decided);
+            written
         })
     }
 
@@ -213,17 +226,18 @@ impl Owner {
         &self,
         mut engine: Engine,
         mut position: u64,
-        commands: mpsc::Receiver<Command>,
+        mut commands: Inbox,
         handoff: &Handoff,
         housekeeper: &Housekeeper,
         clock: &Clock,
     ) {
+        let mut share = Share::new(self.memory.clone());
         while !self.stop.is_cancelled() {
-            let first =
-                commands.recv_timeout(engine.next_tick().saturating_sub(clock.since(engine.now())));
-            let waiting = first.into_iter().chain(commands.try_iter());
+            commands.wait(engine.next_tick().saturating_sub(clock.since(engine.now())));
+            engine.set_budget_share(share.update(engine.bytes(), self.config.memory_budget_bytes));
+            let run = |engine: &mut Engine| commands.run(engine, || clock.running_for());
             let wants_snapshot = housekeeper.take_request();
-            let decided = turn(&mut engine, &mut position, clock.now(), waiting, wants_snapshot);
+            let decided = turn(&mut engine, &mut position, clock.now(), run, wants_snapshot);
             let Some(spent) = handoff.give(decided) else { return };
             engine.recycle(spent);
         }
@@ -234,12 +248,13 @@ fn load(
     store: Arc<dyn Store>,
     name: &str,
     config: &Config,
+    set_aside: SetAside,
     now: impl FnOnce() -> Now,
 ) -> Result<(Journal, Engine), JournalError> {
     let Config { retention_age: age, retention_bytes: bytes, memory_budget_bytes, .. } = *config;
     let (journal, state) = Journal::load(store, name, Retention { age, bytes }, fastrand::u32(..))?;
     let settings = Settings { ids: journal.ids().clone(), memory_budget_bytes };
-    Ok((journal, Engine::new(state, settings, jiff::tz::db(), now())?))
+    Ok((journal, Engine::with_set_aside(state, settings, jiff::tz::db(), now(), set_aside)))
 }
 
 /// One turn of the engine. `position` is where the log ends once all its decisions are stored.
@@ -247,17 +262,11 @@ fn turn(
     engine: &mut Engine,
     position: &mut u64,
     now: Now,
-    commands: impl Iterator<Item = Command>,
+    run_commands: impl FnOnce(&mut Engine) -> Vec<inbox::Answer>,
     wants_snapshot: bool,
 ) -> Decided {
     engine.advance(now);
-    let mut answers = Vec::new();
-    for command in commands {
-        answers.push(command(engine));
-        if answers.len().max(engine.pending_events()) >= BATCH_FULL {
-            break;
-        }
-    }
+    let answers = run_commands(engine);
     engine.tick();
 
     let output = engine.take_output();
@@ -272,8 +281,4 @@ fn spawn<'scope, T: Send + 'scope>(
 ) -> thread::ScopedJoinHandle<'scope, T> {
     let builder = thread::Builder::new().name(name.to_owned());
     builder.spawn_scoped(scope, work).expect("the system allows two more threads")
-}
-
-fn join<T>(thread: thread::ScopedJoinHandle<'_, T>) -> T {
-    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

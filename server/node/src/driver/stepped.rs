@@ -20,7 +20,7 @@ use tokio::{sync::watch, task::JoinHandle};
 use tonic::{Request, Status};
 
 use super::{
-    Command, Namespace, Phase, Tenure, committer,
+    Inbox, Namespace, Phase, Tenure, committer,
     handoff::{Decided, holds_back_engine},
     housekeeper::Checkpoint,
 };
@@ -99,7 +99,7 @@ impl Process {
         now: Now,
         host: Arc<dyn Host>,
     ) -> Result<Loaded<'_>, JournalError> {
-        let (journal, engine) = super::load(store, DEFAULT_NAME, config, || now)?;
+        let (journal, engine) = super::load(store, DEFAULT_NAME, config, Default::default(), || now)?;
         let (tenure, commands, head) = Tenure::new(journal);
         tenure.host.get_or_init(|| host);
         let (to_housekeeper, checkpoints) = mpsc::channel();
@@ -124,7 +124,7 @@ pub struct Loaded<'a> {
     engine: Engine,
     position: Position,
     tenure: Arc<Tenure>,
-    commands: mpsc::Receiver<Command>,
+    commands: Inbox,
     gathered: Decided,
     head: watch::Sender<Position>,
     to_housekeeper: mpsc::Sender<Checkpoint>,
@@ -145,7 +145,9 @@ impl Loaded<'_> {
     /// The engine takes the commands that have come, and leaves its decisions for the committer.
     /// Returns how long it may then wait for a command.
     pub fn decide(&mut self, now: Now, wants_snapshot: bool) -> Duration {
-        let (engine, commands) = (&mut self.engine, self.commands.try_iter());
+        self.commands.wait(Duration::ZERO);
+        let commands = |engine: &mut Engine| self.commands.run(engine, || Duration::ZERO);
+        let engine = &mut self.engine;
         self.gathered.append(super::turn(
             engine,
             &mut self.position,

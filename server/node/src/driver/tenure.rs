@@ -1,29 +1,33 @@
 //! One load of a namespace, as the services use it.
 
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 
-use belfry_engine::{Engine, Ids};
+use belfry_engine::{Engine, Ids, SessionId};
 use belfry_journal::{Journal, JournalError, Position};
 use tokio::sync::{Mutex, MutexGuard, Semaphore, oneshot, watch};
 use tonic::Status;
 
-use super::{sessions::Sessions, watchers::Watchers};
-use crate::access::current_caller;
+use super::{
+    inbox::{self, Command, Inbox, Source},
+    panics,
+    sessions::Sessions,
+    watchers::Watchers,
+};
+use crate::{access::current_caller, intake::Working};
 
-/// Further calls wait outside, so the engine's queue is bounded.
-const MAX_CALLS_IN_FLIGHT: usize = 4096;
+/// Further steps of waits and streams stay outside, so the engine's queue is bounded. Other calls
+/// have been given their turn by the intake.
+const MAX_STEPS_IN_FLIGHT: usize = 256;
+/// Likewise, what workers' messages may weigh on their way to a commit.
+const WORKERS_BYTES_IN_FLIGHT: usize = 32 * 1024 * 1024;
 /// Reads of the store take a thread each. Few are allowed, so that they cannot crowd out firing.
 const MAX_READS_IN_FLIGHT: usize = 4;
 
-/// Runs on the engine's thread.
-pub(super) type Command = Box<dyn FnOnce(&mut Engine) -> Answer + Send>;
-/// Runs once all that was decided up to its command is durable. Never runs if that fails.
-pub(super) type Answer = Box<dyn FnOnce() + Send>;
-
 /// An engine and its journal, until the server stops or a commit fails.
 pub(crate) struct Tenure {
-    commands: mpsc::Sender<Command>,
-    calls: Semaphore,
+    commands: inbox::Sender,
+    steps: Arc<Semaphore>,
+    workers_bytes: Arc<Semaphore>,
     reads: Semaphore,
     journal: Arc<Journal>,
     head: watch::Receiver<Position>,
@@ -35,14 +39,13 @@ pub(crate) struct Tenure {
 }
 
 impl Tenure {
-    pub(super) fn new(
-        journal: Journal,
-    ) -> (Arc<Self>, mpsc::Receiver<Command>, watch::Sender<Position>) {
-        let (commands, command_receiver) = mpsc::channel();
+    pub(super) fn new(journal: Journal) -> (Arc<Self>, Inbox, watch::Sender<Position>) {
+        let (commands, inbox) = Inbox::new();
         let (head_sender, head) = watch::channel(journal.head());
         let tenure = Self {
             commands,
-            calls: Semaphore::new(MAX_CALLS_IN_FLIGHT),
+            steps: Arc::new(Semaphore::new(MAX_STEPS_IN_FLIGHT)),
+            workers_bytes: Arc::new(Semaphore::new(WORKERS_BYTES_IN_FLIGHT)),
             reads: Semaphore::new(MAX_READS_IN_FLIGHT),
             journal: Arc::new(journal),
             head,
@@ -52,7 +55,7 @@ impl Tenure {
             #[cfg(feature = "simulation")]
             host: Default::default(),
         };
-        (Arc::new(tenure), command_receiver, head_sender)
+        (Arc::new(tenure), inbox, head_sender)
     }
 
     /// Runs `decide` on the engine, and returns its result once what it saw and did is durable.
@@ -60,15 +63,59 @@ impl Tenure {
         &self,
         decide: impl FnOnce(&mut Engine) -> T + Send + 'static,
     ) -> Result<T, Status> {
-        let _in_flight = self.calls.acquire().await;
-        let (sender, receiver) = oneshot::channel();
-        let caller = current_caller();
-        let decide = |engine: &mut Engine| engine.on_behalf_of(caller, decide);
-        self.submit(decide, move |result| drop(sender.send(result)));
-        receiver.await.map_err(|_| unavailable())
+        // The command holds these, since it stays in the queue if its caller gives up.
+        let held = match Working::current() {
+            Some(turn) => (Some(turn), None),
+            None => (None, self.steps.clone().acquire_owned().await.ok()),
+        };
+        let (caller, (sender, receiver)) = (current_caller(), oneshot::channel());
+        self.send(
+            Source::Callers,
+            Box::new(move |engine| match panics::catch(|| engine.on_behalf_of(caller, decide)) {
+                Ok(result) => Box::new(move || drop((sender.send(Ok(result)), held))),
+                Err(panic) => panics::pass_on(panic, || drop(sender.send(Err(internal())))),
+            }),
+        );
+        receiver.await.map_err(|_| unavailable())?
     }
 
-    /// Like [`Tenure::call`] without the wait. The caller must bound how many it has in flight.
+    /// Like [`Tenure::call`], for a query. It changes nothing, so a panic in it costs only itself.
+    pub async fn look<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&Engine) -> T + Send + 'static,
+    ) -> Result<T, Status> {
+        self.call(|engine| panics::catch(|| query(engine)).map_err(|_| internal())).await?
+    }
+
+    /// Passes on a worker's message of about this size, once there is room for it.
+    pub async fn tell(
+        self: &Arc<Self>,
+        (session, bytes): (SessionId, usize),
+        tell: impl FnOnce(&mut Engine) + Send + 'static,
+        when_durable: impl FnOnce() + Send + 'static,
+    ) {
+        // A small one, such as a pong, must not wait behind other workers' large ones.
+        let bytes = if bytes > 4096 { bytes.min(WORKERS_BYTES_IN_FLIGHT) as u32 } else { 0 };
+        let room = match bytes {
+            0 => None,
+            _ => self.workers_bytes.clone().acquire_many_owned(bytes).await.ok(),
+        };
+        let tenure = self.clone();
+        let decide = move |engine: &mut Engine| {
+            // With a code after which a worker does not send the same again.
+            let status = || Status::failed_precondition(internal().message());
+            if let Err(panic) = panics::catch(|| tell(engine)) {
+                panics::pass_on(panic, || tenure.sessions.end(session, status()));
+            }
+        };
+        self.submit(decide, |()| {
+            drop(room);
+            when_durable();
+        });
+    }
+
+    /// Like [`Tenure::call`] without the wait, and ahead of calls. The caller must bound how many it
+    /// has in flight.
     pub fn submit<T: Send + 'static>(
         &self,
         decide: impl FnOnce(&mut Engine) -> T + Send + 'static,
@@ -78,8 +125,12 @@ impl Tenure {
             let result = decide(engine);
             Box::new(move || when_durable(result))
         });
+        self.send(Source::Workers, command);
+    }
+
+    fn send(&self, source: Source, command: Command) {
         // If the engine has gone, dropping the command tells whoever waits for it.
-        self.commands.send(command).ok();
+        self.commands.send((source, command)).ok();
         #[cfg(feature = "simulation")]
         self.host.get().inspect(|host| host.command_sent());
     }
@@ -153,6 +204,10 @@ impl Tenure {
         self.call(|_| ()).await?;
         Ok(lock)
     }
+}
+
+fn internal() -> Status {
+    Status::internal("the server met an internal error, and changed nothing; its log has the cause")
 }
 
 pub(crate) fn unavailable() -> Status {

@@ -8,7 +8,7 @@ use belfry_proto::{
 };
 use tonic::Status;
 
-use super::{invalid, refused, runs};
+use super::{invalid, refused, runs, unless_unreadable};
 use crate::driver::Tenure;
 
 /// A batch of retries takes no more runs once it has this much payload.
@@ -60,10 +60,11 @@ pub(super) async fn retry_runs(
     while before > 1 {
         let _only_retry = tenure.lock_retries().await?;
         let query = query.clone();
-        let batch;
-        (batch, before) = tenure
+        let (batch, unreadable);
+        (batch, unreadable, before) = tenure
             .read(move |journal| next_batch(journal, &query, before, request.dry_run))
             .await?;
+        response.left += unreadable;
         if request.dry_run {
             response.count += batch.len() as u64;
             continue;
@@ -92,23 +93,28 @@ pub(super) async fn retry_runs(
 
 type Batch = Vec<(FinishedRun, Option<api::Payload>)>;
 
-/// Some matching runs, highest first, and the id below which there may be more.
+/// Some matching runs, highest first; how many more have payloads that cannot be read; and the id
+/// below which there may be more.
 fn next_batch(
     journal: &Journal,
     query: &RunQuery,
     before: RunId,
     dry_run: bool,
-) -> Result<(Batch, RunId), JournalError> {
+) -> Result<(Batch, u64, RunId), JournalError> {
     let page = journal.finished_runs(query, before, limits::MAX_PAGE_SIZE)?;
-    let (mut batch, mut bytes) = (Vec::new(), 0);
+    let (mut batch, mut unreadable, mut bytes) = (Vec::new(), 0, 0);
     for (id, run) in page.runs.into_iter().rev() {
         if bytes >= BATCH_PAYLOAD_BYTES {
-            return Ok((batch, id + 1));
+            return Ok((batch, unreadable, id + 1));
         }
         bytes += run.blobs().bytes as usize;
-        batch.push(if dry_run { (run, None) } else { with_payload(journal, run)? });
+        let whole = if dry_run { Ok((run, None)) } else { with_payload(journal, run) };
+        match unless_unreadable(whole)? {
+            Some(whole) => batch.push(whole),
+            None => unreadable += 1,
+        }
     }
-    Ok((batch, page.left_out + 1))
+    Ok((batch, unreadable, page.left_out + 1))
 }
 
 pub(super) async fn cancel_runs(

@@ -14,6 +14,7 @@ use std::{pin::Pin, sync::Arc};
 
 pub(crate) use admin::AdminService;
 use belfry_engine::{Engine, Invalid, Refusal, RequestId};
+use belfry_journal::JournalError;
 use futures_util::Stream;
 use tonic::{Code, Request, Response, Status};
 use tonic_types::{ErrorDetails, StatusExt};
@@ -68,4 +69,24 @@ fn refused(refusal: Refusal) -> Status {
         Refusal::Full(message) => Status::resource_exhausted(message),
         Refusal::Conflict(message) => Status::aborted(message),
     }
+}
+
+/// Nothing for a record that is gone or damaged, where failing on it would fail again each time.
+fn unless_unreadable<T>(read: Result<T, JournalError>) -> Result<Option<T>, JournalError> {
+    match read {
+        Err(JournalError::Trimmed) => Ok(None),
+        Err(error) if !error.is_transient() => {
+            tracing::error!(%error, "passing over a record that cannot be read");
+            Ok(None)
+        }
+        read => read.map(Some),
+    }
+}
+
+/// Makes a query that the engine may refuse.
+async fn look_up<T: Send + 'static>(
+    tenure: &Tenure,
+    query: impl FnOnce(&Engine) -> Result<T, Refusal> + Send + 'static,
+) -> Result<T, Status> {
+    tenure.look(query).await?.map_err(refused)
 }

@@ -139,7 +139,7 @@ async fn gather<Item: Send + 'static, Key: Send + 'static>(
         && let Some(from) = page.resume.take()
     {
         let (list, room) = (list.clone(), limit - page.items.len());
-        let more = tenure.call(move |engine| list(engine, from, room)).await?;
+        let more = tenure.look(move |engine| list(engine, from, room)).await?;
         bytes += more.items.iter().map(&size).sum::<usize>();
         page.items.extend(more.items);
         page.resume = more.resume;

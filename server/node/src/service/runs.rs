@@ -9,7 +9,7 @@ use belfry_proto::v1 as api;
 use tokio::time::{Instant, timeout_at};
 use tonic::Status;
 
-use super::{ResponseStream, invalid, refused};
+use super::{ResponseStream, invalid, refused, unless_unreadable};
 use crate::driver::Tenure;
 
 /// The run that `act` names, as it is afterwards. Nothing if it has left the history.
@@ -72,7 +72,14 @@ async fn with_payload(tenure: &Tenure, found: ShownRun) -> Result<api::Run, Stat
     let ShownRun { run, blobs: Blobs { payload: Some(blob), .. } } = found else {
         return Ok(found.run);
     };
-    Ok(api::Run { payload: Some(tenure.read(move |journal| journal.payload(blob)).await?), ..run })
+    // If the want of its payload is what it failed on, the run must still be able to say so.
+    let payload = match run.state() {
+        api::run::State::Failed => {
+            tenure.read(move |from| unless_unreadable(from.payload(blob))).await?
+        }
+        _ => Some(tenure.read(move |journal| journal.payload(blob)).await?),
+    };
+    Ok(api::Run { payload, ..run })
 }
 
 pub(super) async fn wait(

@@ -12,7 +12,8 @@ use tonic::{Request, Response, Status};
 use tracing::Span;
 
 use super::{
-    Reply, ResponseStream, Service, bulk, decide, events, invalid, pages, refused, request_id, runs,
+    Reply, ResponseStream, Service, bulk, decide, events, invalid, look_up, pages, refused,
+    request_id, runs,
 };
 use crate::driver::wall_time;
 
@@ -39,7 +40,7 @@ impl Scheduler for Service {
 
     async fn get_job(&self, request: Request<api::GetJobRequest>) -> Reply<api::GetJobResponse> {
         let (tenure, api::GetJobRequest { name }) = self.open(request)?;
-        decide(&tenure, move |engine| engine.get_job(&name)).await.map(Response::new)
+        look_up(&tenure, move |engine| engine.get_job(&name)).await.map(Response::new)
     }
 
     async fn list_jobs(
@@ -75,7 +76,7 @@ impl Scheduler for Service {
             page_size: EXPLAINED_RUNS,
             ..Default::default()
         };
-        let mut explanation = decide(&tenure, move |engine| engine.explain_job(&name)).await?;
+        let mut explanation = look_up(&tenure, move |engine| engine.explain_job(&name)).await?;
         let runs = pages::runs_without_outputs(&tenure, latest).await?;
         belfry_engine::explain_runs(&mut explanation, runs);
         Ok(Response::new(explanation))
@@ -256,8 +257,19 @@ impl Scheduler for Service {
         let (tenure, request) = self.open(request)?;
         let calendar = required("calendar", request.calendar)?;
         let id = request_id(&["SetCalendar", &calendar.name], &request.request_id)?;
-        let definition = CalendarDefinition::new(calendar, jiff::tz::db())
+        let mut definition = CalendarDefinition::new(calendar, jiff::tz::db())
             .map_err(|fault| invalid(fault.within("calendar")))?;
+        let mut resume = Some(0);
+        while let Some(after) = resume {
+            let look = move |engine: &Engine| (engine.affected_by(&definition, after), definition);
+            let (affected, mut so_far) = tenure.look(look).await?;
+            resume = affected.resume;
+            let survey = tenure.read(move |_| {
+                so_far.survey(affected);
+                Ok(so_far)
+            });
+            definition = survey.await?;
+        }
         decide(&tenure, move |engine| engine.set_calendar(definition, id)).await.map(Response::new)
     }
 
@@ -266,7 +278,7 @@ impl Scheduler for Service {
         request: Request<api::GetCalendarRequest>,
     ) -> Reply<api::GetCalendarResponse> {
         let (tenure, api::GetCalendarRequest { name }) = self.open(request)?;
-        decide(&tenure, move |engine| engine.get_calendar(&name)).await.map(Response::new)
+        look_up(&tenure, move |engine| engine.get_calendar(&name)).await.map(Response::new)
     }
 
     async fn list_calendars(

@@ -9,7 +9,7 @@ use prost::Message;
 use tokio_util::sync::DropGuard;
 use tonic::{Code, Status};
 
-use super::{ResponseStream, workers::Session};
+use super::{ResponseStream, unless_unreadable, workers::Session};
 use crate::driver::{Mailbox, Tenure, unavailable};
 
 /// A worker starts on one message while the next is made, and each stays in the processor's cache.
@@ -31,6 +31,9 @@ pub(super) fn stream(
             while !unsent.is_empty() {
                 let response;
                 (response, unsent) = next_response(&session.tenure, unsent).await?;
+                for attempt in unsent.without_payload.drain(..) {
+                    session.tenure.submit(move |engine| engine.payload_is_lost(attempt), |()| ());
+                }
                 session.room_for_acks.add_permits(response.acks.len());
                 yield response;
             }
@@ -78,6 +81,8 @@ struct Unsent {
     draining: bool,
     closing: Option<Closing>,
     needs_store: bool,
+    /// Firings that have been left out, because their payloads cannot be read.
+    without_payload: Vec<AttemptId>,
 }
 
 impl Unsent {
@@ -95,6 +100,7 @@ impl Unsent {
             draining,
             closing,
             needs_store,
+            without_payload: Vec::new(),
         }
     }
 
@@ -119,7 +125,10 @@ impl Unsent {
                 bytes += ack.encoded_len();
                 response.acks.push(ack);
             } else if let Some(firing) = self.firings.next() {
-                let firing = complete(journal, &firing)?;
+                let Some(firing) = unless_unreadable(complete(journal, &firing))? else {
+                    self.without_payload.push(firing.attempt);
+                    continue;
+                };
                 bytes += firing.encoded_len();
                 response.firings.push(firing);
             } else if let Some(Unless { part: cancel, reported }) = self.cancels.next() {
@@ -138,13 +147,13 @@ impl Unsent {
 
 fn was_reported(journal: &Journal, attempt: Option<AttemptId>) -> Result<bool, JournalError> {
     let Some(attempt) = attempt else { return Ok(false) };
-    Ok(journal.finished_run(attempt.run)?.is_some_and(|run| run.was_reported(attempt)))
+    Ok(unless_unreadable(journal.finished_run(attempt.run))?
+        .flatten()
+        .is_some_and(|run| run.was_reported(attempt)))
 }
 
 /// The firing as the worker gets it, with its payload and under a span of its own.
 fn complete(journal: &Journal, firing: &Firing) -> Result<api::Firing, JournalError> {
-    // Missing only if the run has since been lost, finished and trimmed. Running it with no payload
-    // would be worse than ending the stream.
     let payload = firing.stored_payload().map(|blob| journal.payload(blob)).transpose()?;
     let mut message = firing.to_api(journal.ids(), payload);
     let span = tracing::info_span!(

@@ -55,7 +55,7 @@ impl Workers for Service {
     ) -> Result<Response<api::ListWorkersResponse>, Status> {
         let (tenure, request) = self.open(request)?;
         tenure
-            .call(move |engine| engine.list_workers(&request))
+            .look(move |engine| engine.list_workers(&request))
             .await?
             .map(Response::new)
             .map_err(invalid)
