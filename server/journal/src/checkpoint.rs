@@ -115,7 +115,7 @@ impl Manifest {
     /// Removes older checkpoints, and any newer one that was never finished.
     pub fn delete_others(self, space: &Space) -> Result<(), JournalError> {
         space.delete_range(keys::slices(0..self.position))?;
-        if space.delete_range(keys::slices(self.position + 1..Position::MAX))? > 0 {
+        if space.delete_range(keys::slices(self.position.saturating_add(1)..Position::MAX))? > 0 {
             tracing::info!(namespace = space.namespace, "discarded an unfinished checkpoint");
         }
         Ok(())

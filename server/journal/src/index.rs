@@ -42,7 +42,7 @@ impl Index {
     }
 
     pub fn stored_bytes(&self) -> u64 {
-        self.sealed_bytes + self.open.stored_bytes
+        self.sealed_bytes.saturating_add(self.open.stored_bytes)
     }
 
     /// Oldest first.
@@ -126,11 +126,13 @@ impl Index {
 
     pub fn push_sealed(&mut self, segment: Segment) {
         self.open = Segment::empty_at(segment.end);
-        self.sealed_bytes += segment.stored_bytes;
+        self.sealed_bytes = self.sealed_bytes.wrapping_add(segment.stored_bytes);
         self.sealed.push_back(segment);
     }
 
     pub fn pop_oldest(&mut self) -> Option<Segment> {
-        self.sealed.pop_front().inspect(|oldest| self.sealed_bytes -= oldest.stored_bytes)
+        self.sealed.pop_front().inspect(|oldest| {
+            self.sealed_bytes = self.sealed_bytes.wrapping_sub(oldest.stored_bytes)
+        })
     }
 }

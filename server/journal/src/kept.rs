@@ -93,7 +93,7 @@ pub(crate) struct Kept {
 
 impl Kept {
     pub fn insert(&mut self, entry: Entry) {
-        self.added_bytes += entry.bytes;
+        self.added_bytes = self.added_bytes.saturating_add(entry.bytes);
         self.entries.insert(entry.id, entry);
     }
 

@@ -22,7 +22,7 @@ pub fn block(end: Position) -> Key {
 
 /// The blocks that hold any of the events at `positions`, if that ends where a block does.
 pub fn blocks(positions: Range<Position>) -> Range<Key> {
-    block(positions.start + 1)..block(positions.end.saturating_add(1))
+    block(positions.start.saturating_add(1))..block(positions.end.saturating_add(1))
 }
 
 pub fn segment(start: Position) -> Key {

@@ -79,10 +79,13 @@ impl Journal {
         // What a checkpoint or a commit that never finished has left behind.
         checkpoint.delete_others(&space)?;
         space.delete_range(keys::blocks(index.open.end..Position::MAX))?;
-        space
-            .delete_range(keys::chunk(state.last_blob_id() + 1, 0)..keys::chunk(BlobId::MAX, 0))?;
+        space.delete_range(
+            keys::chunk(state.last_blob_id().saturating_add(1), 0)..keys::chunk(BlobId::MAX, 0),
+        )?;
         for log in state.open_logs() {
-            space.delete_range(keys::chunk(log.blob, log.chunks)..keys::chunk(log.blob + 1, 0))?;
+            space.delete_range(
+                keys::chunk(log.blob, log.chunks)..keys::chunk(log.blob.saturating_add(1), 0),
+            )?;
         }
 
         index.last_blob = state.last_blob_id();

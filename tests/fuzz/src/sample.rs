@@ -50,10 +50,13 @@ fn declare(engine: &mut Engine) {
         handler: "h".into(),
         payload: Some(api::Payload::text("p")),
         shards: Some(2),
+        retry: Some(api::Retry { max_attempts: 2, ..Default::default() }),
         triggers: vec![api::Trigger { schedule, ..Default::default() }],
         ..Default::default()
     };
-    engine.schedule_job(Definition::new(job, jiff::tz::db()).unwrap(), None, None).unwrap();
+    for job in [api::Job { shards: None, ..job.clone() }, job] {
+        engine.schedule_job(Definition::new(job, jiff::tz::db()).unwrap(), None, None).unwrap();
+    }
     let request = api::RunJobRequest { name: "g/j".into(), ..Default::default() };
     engine.run_job(JobRequest::new(request).unwrap(), None).unwrap();
 
@@ -82,8 +85,10 @@ fn work(engine: &mut Engine) {
         tell(engine, api::WorkRequest { updates, results, ..Default::default() });
     }
     engine.cancel_run(&RunTarget::Id(3), None).unwrap();
-    engine.advance(Now { wall: NOW.wall + 9_000_000, steady: 0 });
-    engine.tick();
+    for step in [-2_000_000, 9_000_000] {
+        engine.advance(Now { wall: NOW.wall + step, steady: 0 });
+        engine.tick();
+    }
     let pause = api::PauseTriggerRequest { group: "g".into(), ..Default::default() };
     engine.set_paused(PauseRequest::pause(pause).unwrap()).unwrap();
 }

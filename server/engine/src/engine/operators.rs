@@ -49,7 +49,7 @@ impl Engine {
         target: &RunTarget,
         request: Option<RequestId>,
     ) -> Result<RunId, Refusal> {
-        // Only a call that cancels something is remembered: the others may yet be refused.
+        // A call for a finished run may yet be refused, and must then leave no trace.
         let is_live = self.find_run(target).is_ok_and(|id| self.state.runs.get(id).is_some());
         let request = request.filter(|_| is_live || self.is_repeat(request));
         self.act_on_run(target, request, |engine, id| {
@@ -58,6 +58,12 @@ impl Engine {
             }
             Ok(())
         })
+    }
+
+    /// Remembers a call that succeeded because the run had been cancelled before, so that a repeat
+    /// of it cannot cancel a retry.
+    pub fn remember_cancel(&mut self, run: RunId, request: RequestId) -> Result<RunId, Refusal> {
+        self.act_on_run(&RunTarget::Id(run), Some(request), |_, _| Ok(()))
     }
 
     /// The id below which a call on many runs is to act: the next one, as of its first try.

@@ -216,8 +216,8 @@ pub struct Blobs {
 
 impl Blobs {
     fn of(payload: Option<&RunPayload>, log: Option<Log>) -> Self {
-        let bytes =
-            payload.map_or(0, |payload| payload.stored_bytes) + log.map_or(0, |log| log.bytes);
+        let bytes = payload.map_or(0, |payload| payload.stored_bytes);
+        let bytes = bytes.saturating_add(log.map_or(0, |log| log.bytes));
         Self { payload: payload.and_then(|payload| payload.blob), log, bytes }
     }
 

@@ -26,7 +26,7 @@ impl State {
         self.bytes -= old.as_ref().map_or(0, memory::job);
         let old = old.unwrap_or_default();
         let input = input(payload, old.data().cloned());
-        let (id, name, revision) = (reference.id, reference.name, old.revision + 1);
+        let (id, name, revision) = (reference.id, reference.name, old.revision.saturating_add(1));
         self.add_job(Job { id, name, definition, revision, input, triggers, ..old });
     }
 
@@ -48,7 +48,7 @@ impl State {
             skips.iter().rposition(continues).and_then(|at| skips.remove(at).slots)
         {
             slots.first_time = earlier.first_time;
-            slots.count += earlier.count;
+            slots.count = slots.count.saturating_add(earlier.count);
             slots.count_is_capped |= earlier.count_is_capped;
         } else if skips.len() >= KEPT_SKIPS {
             skips.remove(0);

@@ -80,7 +80,7 @@ impl State {
             let shards = self.progress_mut(id)?.shards.iter_mut();
             shards
                 .filter_map(|shard| shard.standing.not_before.as_mut())
-                .for_each(|time| *time += by);
+                .for_each(|time| *time = time.saturating_add(by));
         }
         Ok(())
     }
@@ -100,7 +100,8 @@ impl State {
         if is_first {
             progress.shards = vec![Shard::default()];
         }
-        (progress.attempts, progress.running) = (attempt.serial, progress.running + 1);
+        (progress.attempts, progress.running) =
+            (attempt.serial, progress.running.saturating_add(1));
         let (attempt, terms) = (attempt.clone(), started.terms.clone());
         let shard = progress.shards.get_mut(attempt.shard as usize).ok_or(NO_SHARD)?;
         shard.running =
@@ -125,8 +126,8 @@ impl State {
 
         let progress = self.progress_mut(of.run)?;
         let before = memory::progress(progress);
-        progress.running -= 1;
-        progress.ended += u32::from(standing.has_ended());
+        progress.running = progress.running.checked_sub(1).ok_or(NO_ATTEMPT)?;
+        progress.ended = progress.ended.saturating_add(standing.has_ended().into());
         if progress.error.is_empty() {
             progress.error.clone_from(run_error);
         }

@@ -155,7 +155,8 @@ impl Owner {
             let (clock, mut loaded_at) = (Clock::start(), None);
             let (store, set_aside) = (self.store.clone(), panics.set_aside.clone());
             let outcome = panics::catch(|| {
-                let (journal, engine) = load(store, &self.name, &self.config, set_aside, || clock.now())?;
+                let (journal, engine) =
+                    load(store, &self.name, &self.config, set_aside, || clock.now())?;
                 (has_started, loaded_at) = (true, Some(Instant::now()));
                 outage.end();
                 self.serve(journal, engine, &clock)

@@ -99,7 +99,8 @@ impl Process {
         now: Now,
         host: Arc<dyn Host>,
     ) -> Result<Loaded<'_>, JournalError> {
-        let (journal, engine) = super::load(store, DEFAULT_NAME, config, Default::default(), || now)?;
+        let (journal, engine) =
+            super::load(store, DEFAULT_NAME, config, Default::default(), || now)?;
         let (tenure, commands, head) = Tenure::new(journal);
         tenure.host.get_or_init(|| host);
         let (to_housekeeper, checkpoints) = mpsc::channel();

@@ -194,6 +194,9 @@ impl Scheduler for Service {
                 "run {id} cannot be cancelled: it has already ended as {state}"
             )));
         }
+        if let Some((request, run)) = id.zip(tenure.ids().parse_run(&run.id)) {
+            decide(&tenure, move |engine| engine.remember_cancel(run, request)).await?;
+        }
         Ok(Response::new(api::CancelRunResponse { run: Some(run) }))
     }
 
