@@ -9,3 +9,6 @@ lint:
     - ENUM_ZERO_VALUE_SUFFIX
     # The services are Admin, Scheduler and Workers.
     - SERVICE_SUFFIX
+breaking:
+  use:
+    - FILE

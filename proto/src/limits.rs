@@ -107,6 +107,8 @@ pub const MIN_SECRET_BYTES: usize = 16;
 pub const MAX_SECRET_BYTES: usize = KIB;
 /// How many changes to namespaces and tokens are kept, with who made them.
 pub const MAX_KEPT_CHANGES: usize = 1_000;
+/// How long a backup may go unread before the server ends it.
+pub const MAX_BACKUP_STALL: Duration = Duration::from_secs(60);
 
 // Workers
 

@@ -17,11 +17,10 @@ fn set_offset(folder: &Folder, seconds: i64) {
 /// A server whose job has begun to fire, and its worker.
 async fn firing_server() -> (Server, impl Sized) {
     let folder = Folder::new();
-    let ask = ["-m", "-f", "+0", "printenv", "LD_PRELOAD"];
-    let library = Process::run(folder.command("faketime").args(ask)).await.success();
+    let library = faketime_library(&folder).await;
     set_offset(&folder, 0);
     let variables = [
-        ("LD_PRELOAD", library.trim()),
+        ("LD_PRELOAD", &*library),
         ("FAKETIME_TIMESTAMP_FILE", "offset"),
         ("FAKETIME_NO_CACHE", "1"),
         ("DONT_FAKE_MONOTONIC", "1"),

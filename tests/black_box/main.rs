@@ -11,6 +11,7 @@
 mod harness;
 
 mod backfill;
+mod backups;
 mod bad_input;
 mod bulk;
 mod calendars;
@@ -26,6 +27,7 @@ mod events;
 mod examples;
 mod explain;
 mod faults;
+mod formats;
 mod grpcurl;
 mod holding;
 mod job_files;

@@ -56,7 +56,7 @@ fn allowed(service: &str, method: &str) -> Option<fn(Who) -> bool> {
         ("belfry.v1.Admin", "CreateToken" | "ListTokens" | "RotateToken" | "RevokeToken") => {
             |who| matches!(who, ServerAdmin | Admin | Neighbour(Role::Admin))
         }
-        ("belfry.v1.Admin", "CreateNamespace" | "DeleteNamespace" | "ListChanges") => {
+        ("belfry.v1.Admin", "CreateNamespace" | "DeleteNamespace" | "ListChanges" | "Backup") => {
             |who| who == ServerAdmin
         }
         _ => return None,

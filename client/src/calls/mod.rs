@@ -21,6 +21,7 @@ macro_rules! call {
 }
 
 mod admin;
+mod backup;
 mod calendars;
 mod enqueue;
 mod jobs;

@@ -19,8 +19,8 @@ use belfry_runner::{Screen, supervisor};
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    apply, audit, calendar, events, job, namespace, preview, queue, replan, run, serve, token, up,
-    why, worker, workers,
+    apply, audit, backup, calendar, events, job, namespace, preview, queue, replan, restore, run,
+    serve, token, up, verify, why, worker, workers,
 };
 
 #[global_allocator]
@@ -68,6 +68,12 @@ enum Command {
     Events(events::Args),
     /// Bring back the triggers that a wrong clock left in the future. First put the clock right
     Replan(replan::Args),
+    /// Save a consistent copy of a running server in a file
+    Backup(backup::Args),
+    /// Make a data folder from a backup
+    Restore(restore::Args),
+    /// Check a backup, or the data folder of a stopped server
+    Verify(verify::Args),
     /// Measure a server that this command starts, with its data under TMPDIR
     Bench(bench::Args),
     /// Watch over one command for the worker that started this process
@@ -99,6 +105,9 @@ fn main() -> ExitCode {
         Ok(Command::Workers(args)) => block_on(workers::run(args)),
         Ok(Command::Events(args)) => block_on(events::run(args)),
         Ok(Command::Replan(args)) => block_on(replan::run(args)),
+        Ok(Command::Backup(args)) => block_on(backup::run(args)),
+        Ok(Command::Restore(args)) => restore::run(args),
+        Ok(Command::Verify(args)) => verify::run(args),
         Ok(Command::Bench(args)) => block_on(bench::run(args)),
     })
 }

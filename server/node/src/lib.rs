@@ -1,6 +1,7 @@
 //! A Belfry server: the engine's driver and the gRPC services.
 
 mod access;
+pub mod backup;
 pub mod catalog;
 mod config;
 mod driver;
@@ -55,6 +56,9 @@ pub enum StartError {
          --token-file; a new secret will do"
     )]
     TokenGone,
+    /// The folder holds only a part of a backup.
+    #[error("{}", backup::Error::Unfinished)]
+    UnfinishedRestore,
     /// A certificate or a key could not be loaded.
     #[error("cannot set up TLS: {0}")]
     Tls(io::Error),
@@ -132,6 +136,10 @@ impl Node {
     }
 
     async fn start_on(store: Arc<dyn Store>, config: &Config) -> Result<Self, StartError> {
+        let unsure = store.clone();
+        if catalog::blocking(move || backup::is_unfinished(&*unsure)).await? {
+            return Err(StartError::UnfinishedRestore);
+        }
         let catalog = Catalog::open(store.clone(), config.admin_token.clone()).await?;
         config.check_tokens(&catalog.view().contents)?;
         let tls = config.tls.as_ref().map(TlsFiles::follow).transpose().map_err(StartError::Tls)?;

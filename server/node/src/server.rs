@@ -41,7 +41,7 @@ pub(crate) async fn serve(
     stop: CancellationToken,
 ) {
     let gate = Gate::new(catalog.clone(), running.clone());
-    let admin = admin_server::AdminServer::new(AdminService { catalog, running: running.clone() });
+    let admin = admin_server::AdminServer::new(AdminService::new(catalog, running.clone()));
     let scheduler = scheduler_server::SchedulerServer::new(Service);
     let workers = workers_server::WorkersServer::new(Service);
     let (reporter, health) = tonic_health::server::health_reporter();

@@ -79,6 +79,12 @@ pub async fn let_pass(time: SystemTime) {
     until("the clock", async || SystemTime::now() > time).await;
 }
 
+/// What to put in `LD_PRELOAD` to give a program another wall clock.
+pub async fn faketime_library(folder: &Folder) -> String {
+    let ask = ["-m", "-f", "+0", "printenv", "LD_PRELOAD"];
+    Process::run(folder.command("faketime").args(ask)).await.success().trim().to_owned()
+}
+
 pub fn time(timestamp: Option<Timestamp>) -> SystemTime {
     timestamp.expect("a time").try_into().unwrap()
 }

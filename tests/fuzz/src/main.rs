@@ -5,6 +5,7 @@
 
 #![cfg_attr(fuzzing, no_main)]
 
+mod backup;
 mod cron;
 mod events;
 mod ids;
@@ -27,6 +28,7 @@ const TARGETS: &[Target] = &[
     target!(ids),
     target!(events),
     target!(journal),
+    target!(backup),
     #[cfg(feature = "job-files")]
     target!(job_file),
 ];

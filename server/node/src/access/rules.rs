@@ -57,6 +57,7 @@ pub(super) fn rule(path: &str) -> Option<(Who, Length)> {
             "CreateToken" | "ListTokens" | "RotateToken" | "RevokeToken" => {
                 (Who::Anywhere(&[Admin]), Brief)
             }
+            "Backup" => (Who::ServerAdmin, Lasting),
             "CreateNamespace" | "DeleteNamespace" | "ListChanges" => (Who::ServerAdmin, Brief),
             _ => return None,
         },

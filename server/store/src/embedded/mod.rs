@@ -43,6 +43,11 @@ pub struct SledStore {
 }
 
 impl SledStore {
+    /// Whether a store has been made in this folder, whatever its condition.
+    pub fn exists(folder: &Path) -> bool {
+        ["format", "sled"].iter().any(|name| folder.join(name).exists())
+    }
+
     /// Opens a data folder and checks everything in it. A missing one is created. Either way,
     /// the data is made its owner's alone.
     ///

@@ -10,12 +10,13 @@ use belfry_proto::{
     limits,
     v1::{self as api, admin_server::Admin, change::Type},
 };
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tonic::{Request, Response, Status};
 
-use super::{Reply, invalid, request_id};
+use super::{Reply, ResponseStream, invalid, request_id};
 use crate::{
     access::{Admission, Caller, new_secret},
+    backup,
     catalog::{self, Catalog, Change, Contents},
     driver::{unavailable, wall_time},
     namespaces::Running,
@@ -25,8 +26,10 @@ use crate::{
 const SETTLING_TIME: Duration = Duration::from_secs(15);
 
 pub(crate) struct AdminService {
-    pub catalog: Arc<Catalog>,
-    pub running: watch::Receiver<Running>,
+    catalog: Arc<Catalog>,
+    running: watch::Receiver<Running>,
+    /// One at a time, so that trimming gets a turn between them.
+    backups: Arc<Semaphore>,
 }
 
 /// A change that a caller asks for.
@@ -57,6 +60,10 @@ impl Asked {
 }
 
 impl AdminService {
+    pub fn new(catalog: Arc<Catalog>, running: watch::Receiver<Running>) -> Self {
+        Self { catalog, running, backups: Arc::new(Semaphore::new(1)) }
+    }
+
     /// Makes a change and records who made it. Nothing if the call is a repeat.
     async fn change<T: Send + 'static>(
         &self,
@@ -168,6 +175,15 @@ impl Admin for AdminService {
             false => self.change(asked(Type::TokenRevoked)?, tokens::revoke).await?,
         };
         Ok(Response::new(api::RevokeTokenResponse {}))
+    }
+
+    type BackupStream = ResponseStream<api::BackupResponse>;
+
+    async fn backup(&self, request: Request<api::BackupRequest>) -> Reply<Self::BackupStream> {
+        let (_, api::BackupRequest {}) = open(request)?;
+        let turn = self.backups.clone().try_acquire_owned();
+        let turn = turn.map_err(|_| Status::resource_exhausted("another backup is being taken"))?;
+        Ok(Response::new(Box::pin(backup::stream(self.catalog.view(), self.running.clone(), turn))))
     }
 
     async fn list_changes(
