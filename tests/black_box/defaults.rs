@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, Permissions},
-    os::unix::fs::PermissionsExt,
+    os::unix::{fs::PermissionsExt, process::CommandExt},
     path::{Path, PathBuf},
 };
 
@@ -192,4 +192,38 @@ async fn the_manuals_commands_set_up_a_team() {
         Process::start(shell.env("BELFRY_TOKEN", ADMIN).args(["-ec", &script, BELFRY]));
     worker.await_line("Working for").await;
     server.belfry("job run job --wait -n billing --token-file deploy.token").await.success();
+}
+
+#[tokio::test]
+async fn a_command_of_the_workers_own_user_cannot_read_the_token_from_the_worker() {
+    let server = Server::locked().await;
+    let command = "worker=$(cut -d ' ' -f 4 /proc/$PPID/stat); cat /proc/$worker/environ";
+    server.folder.write("jobs.yaml", &format!("jobs:\n- name: job\n  command: {command}\n"));
+    server.belfry_with(ADMIN, "apply jobs.yaml").await.success();
+    // Root may read anything, so the worker is then someone else, with a program that it can reach.
+    let program = server.folder.path("belfry");
+    fs::hard_link(BELFRY, &program).or_else(|_| fs::copy(BELFRY, &program).map(drop)).unwrap();
+    fs::set_permissions(server.folder.path(""), Permissions::from_mode(0o777)).unwrap();
+    let mut worker = server.command("sh");
+    // Another test's child may have the copy open for a moment.
+    worker.args(["-c", "until ./belfry -V; do sleep 0.1; done; exec ./belfry worker jobs.yaml"]);
+    if rustix::process::geteuid().is_root() {
+        worker.uid(65534).gid(65534);
+    }
+    let _worker = Process::start(worker.env("BELFRY_TOKEN", ADMIN));
+    let id = server.run_job("job").await;
+    assert_has(&server.await_state(&id, State::Failed).await.error, "Permission denied");
+}
+
+#[tokio::test]
+async fn a_rust_program_takes_its_token_and_namespace_from_the_environment() {
+    let server = Server::locked().await;
+    let team = server.namespace("team").await;
+    server.folder.write("token", &server.token("app", Role::Admin, &["team"]).await);
+    let mut program = server.command(example("token_refresher"));
+    program.args(["1", "3"]).env("BELFRY_NAMESPACE", "team");
+    assert_ne!(Process::run(&mut program).await.code, Some(0));
+    program.env("BELFRY_TOKEN", format!("{ADMIN}-outdated")).env("BELFRY_TOKEN_FILE", "token");
+    let _program = Process::start(&mut program);
+    until("its job", async || team.get_job("token").await.is_ok()).await;
 }

@@ -198,3 +198,26 @@ async fn the_reserve_keeps_a_full_disk_serving_and_past_it_the_server_waits_as_r
         }
     }
 }
+
+#[tokio::test]
+async fn a_write_that_fails_for_one_is_got_over_by_every_namespace_and_the_catalog() {
+    let mut server = Server::locked().await;
+    let (busy, idle) = (server.namespace("busy").await, server.namespace("idle").await);
+    let kept = idle.enqueue(NewRun::new("h")).await.unwrap();
+    server.token("doomed", proto::token::Role::Read, &[]).await;
+
+    limit_files(&mut server, Some(1));
+    let once = |client: &Client| client.clone().with_retry_for(secs(0));
+    once(&busy).pause(Target::namespace()).await.unwrap_err();
+    once(&server.client).rotate_token("doomed").await.unwrap_err();
+    limit_files(&mut server, None);
+
+    for client in [&busy, &idle, &server.client] {
+        until("room", async || client.enqueue(NewRun::new("h")).await.is_ok()).await;
+    }
+    server.client.revoke_token("doomed").await.unwrap();
+    server.namespace("new").await.enqueue(NewRun::new("h")).await.unwrap();
+    server.crash_and_revive().await;
+    assert_eq!(idle.get_run(kept).await.unwrap().state(), State::Waiting);
+    assert_eq!(server.client.list_tokens().try_collect::<Vec<_>>().await.unwrap(), []);
+}

@@ -61,6 +61,8 @@ use crate::{
 const MAX_PER_TICK: usize = 2048;
 /// The longest wait between ticks. It bounds how late a step of the wall clock is noticed.
 const IDLE_TICK: Micros = micros(Duration::from_millis(100));
+/// The same while there is no worker, so no stall to notice. It keeps idle namespaces cheap.
+const UNATTENDED_TICK: Micros = micros(Duration::from_secs(1));
 
 /// What an engine is set up with.
 #[derive(Clone, Debug)]
@@ -277,9 +279,10 @@ impl Engine {
         ];
         let waits = steady.into_iter().flatten().map(|due| due - self.now.steady);
         to_duration(
-            waits
-                .chain(self.next_due().map(|due| due - self.now.wall))
-                .fold(IDLE_TICK, Micros::min),
+            waits.chain(self.next_due().map(|due| due - self.now.wall)).fold(
+                if self.leases.is_empty() { UNATTENDED_TICK } else { IDLE_TICK },
+                Micros::min,
+            ),
         )
     }
 

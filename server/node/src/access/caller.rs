@@ -33,7 +33,7 @@ impl Caller {
         Arc::new(Self { name: name.map(Name::from), role, scope, revoked })
     }
 
-    pub(super) fn server_admin(name: Option<&str>) -> Arc<Self> {
+    pub fn server_admin(name: Option<&str>) -> Arc<Self> {
         Self::new(name, Role::Admin, Scope::ALL)
     }
 

@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use belfry_journal::JournalError;
+use belfry_proto::limits;
 use belfry_proto::v1::{
     self as api, admin_client::AdminClient, scheduler_client::SchedulerClient, token::Role,
 };
@@ -142,4 +143,14 @@ fn a_newer_or_damaged_catalog_is_refused() {
     assert!(matches!(read(b"h", head), Some(JournalError::NewerFormat { .. })));
     assert!(matches!(read(b"h", vec![0xff]), Some(JournalError::Damaged(_))));
     assert!(matches!(read(b"tname", Vec::new()), Some(JournalError::Damaged(_))));
+}
+
+#[test]
+fn only_the_latest_changes_are_kept() {
+    let mut contents = Contents::default();
+    for revision in 0..=limits::MAX_KEPT_CHANGES as u64 {
+        contents.head.revision = revision;
+        contents.record(Default::default());
+    }
+    assert!(contents.changes.keys().copied().eq(1..=limits::MAX_KEPT_CHANGES as u64));
 }

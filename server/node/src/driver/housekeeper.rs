@@ -15,6 +15,8 @@ use tokio_util::sync::CancellationToken;
 use super::clock::Clock;
 
 const ROUND: Duration = Duration::from_millis(200);
+/// While the log is not growing, only age can call for work.
+const QUIET_ROUND: Duration = Duration::from_secs(1);
 /// A checkpoint up to this size is written however little room there is, so that trimming goes on.
 const SMALL_CHECKPOINT_BYTES: usize = 1024 * 1024;
 /// How long to wait after a checkpoint that did not fit.
@@ -50,6 +52,7 @@ impl Housekeeper {
             has_room && !stop.is_cancelled()
         };
         let (mut has_asked, mut may_ask_at) = (false, Instant::now());
+        let mut head = journal.head();
         loop {
             let has_trimmed = journal.trim(clock.running_for())?;
             if !has_asked
@@ -59,7 +62,9 @@ impl Housekeeper {
                 has_asked = true;
                 self.wants_snapshot.store(true, Ordering::Relaxed);
             }
-            match checkpoints.recv_timeout(if has_trimmed { Duration::ZERO } else { ROUND }) {
+            let is_quiet = std::mem::replace(&mut head, journal.head()) == head;
+            let round = if is_quiet { QUIET_ROUND } else { ROUND };
+            match checkpoints.recv_timeout(if has_trimmed { Duration::ZERO } else { round }) {
                 Ok((position, snapshot)) => {
                     let is_whole =
                         journal.write_checkpoint_while(position, &snapshot, may_go_on)?;

@@ -179,3 +179,33 @@ impl<'a> LiveNames<'a> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_token_past_the_limit_is_refused_and_full_pages_fit_in_a_response() {
+        let (mut contents, admin) = (Contents::default(), Caller::server_admin(None));
+        let long = |number| format!("{number:0width$}", width = limits::MAX_ACCESS_NAME_BYTES);
+        let names: Vec<_> = (0..limits::MAX_TOKEN_NAMESPACES).map(long).collect();
+        for name in &names {
+            namespaces::create(&mut contents, &admin, name).unwrap();
+            contents.head.revision += 1;
+        }
+        contents.head.needs_tokens = true;
+        let role = Role::Read.into();
+        let mut request =
+            api::CreateTokenRequest { name: long(0), role, namespaces: names, ..<_>::default() };
+        create(&mut contents, &admin, &request, Vec::new()).unwrap();
+        let token = contents.tokens[&request.name].clone();
+        contents.tokens.extend((1..limits::MAX_TOKENS).map(|number| (long(number), token.clone())));
+
+        request.name = "more".into();
+        let refused = create(&mut contents, &admin, &request, Vec::new()).unwrap_err();
+        assert_eq!(refused.code(), tonic::Code::ResourceExhausted);
+        let largest = api::ListTokensRequest { page_size: 1000, ..<_>::default() };
+        let page = list(&contents, &admin, &largest).unwrap();
+        assert!(page.encoded_len() < 1 << 20 && !page.next_page_token.is_empty());
+    }
+}
