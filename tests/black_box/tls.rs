@@ -172,6 +172,19 @@ async fn each_usual_mistake_is_named() {
 }
 
 #[tokio::test]
+async fn a_certificate_that_is_an_authoritys_is_named_as_the_mistake() {
+    let server = Secure::serve("").await;
+    server
+        .folder
+        .write("server.key", &Authority::new(&server.folder, "server").0.key().serialize_pem());
+    until("the refusal", async || {
+        let refusal = server.client("server", None).connected().await.unwrap_err();
+        matches!(refusal, Error::Tls(why) if why.contains("CA:FALSE"))
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_renewal_takes_effect_once_it_is_whole_and_breaks_no_connection() {
     let server = Secure::serve("").await;
     let early = server.client("ca", None);
