@@ -7,30 +7,40 @@ use std::{
 
 use belfry_journal::JournalError;
 use belfry_store::{SledStore, StoreError};
+use parking_lot::Mutex;
 
 use crate::Failure;
 
 pub(crate) const RETRY_PAUSE: Duration = Duration::from_millis(500);
 const REMINDER: Duration = Duration::from_secs(60);
 
-/// Logs each cause of an outage once, then a reminder now and then, and its end.
+/// The cause that was last logged, and when. All namespaces share one store, and so its outages.
+static LOGGED: Mutex<Option<(String, Instant)>> = Mutex::new(None);
+
+/// One user's part in an outage. Among them, they log each cause once, then a reminder now and
+/// then, and its end.
 #[derive(Default)]
 pub(crate) struct Outage {
-    logged: Option<(String, Instant)>,
+    has_begun: bool,
 }
 
 impl Outage {
     pub fn note(&mut self, error: &JournalError) {
-        let cause = error.to_string();
+        self.has_begun = true;
+        // Whoever's write closed the store has the real cause.
+        if matches!(error, JournalError::Store(StoreError::Closed)) {
+            return;
+        }
+        let (cause, mut logged) = (error.to_string(), LOGGED.lock());
         let is_known = |(known, at): &(String, Instant)| *known == cause && at.elapsed() < REMINDER;
-        if !self.logged.as_ref().is_some_and(is_known) {
+        if !logged.as_ref().is_some_and(is_known) {
             tracing::error!("calls are refused and nothing fires for now: {cause}");
-            self.logged = Some((cause, Instant::now()));
+            *logged = Some((cause, Instant::now()));
         }
     }
 
     pub fn end(&mut self) {
-        if self.logged.take().is_some() {
+        if std::mem::take(&mut self.has_begun) && LOGGED.lock().take().is_some() {
             tracing::warn!("the store works again");
         }
     }

@@ -8,7 +8,7 @@ use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
 use crate::batch::Changes;
 use crate::limits::{check_namespace, take_bytes};
-use crate::{Batch, Entry, Epoch, Store, StoreError};
+use crate::{Batch, Entry, Epoch, Shortage, Store, StoreError};
 
 /// When a commit fails. The caller gets the same error either way.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -34,6 +34,7 @@ struct State {
     planned_failure: Option<(u64, Failure)>,
     late: Option<(String, Epoch, Changes)>,
     closed: bool,
+    shortage: Option<Shortage>,
 }
 
 #[derive(Default)]
@@ -57,6 +58,11 @@ impl MemoryStore {
         let (namespace, epoch, changes) = state.late.take()?;
         let namespace = state.namespace(&namespace);
         Some((namespace.epoch == Some(epoch)).then(|| namespace.apply(changes)).is_some())
+    }
+
+    /// Sets what [`Store::shortage`] says.
+    pub fn set_shortage(&self, shortage: Option<Shortage>) {
+        self.state.lock().shortage = shortage;
     }
 
     /// How many commits there have been, counted as in [`fail_commit`](Self::fail_commit).
@@ -161,5 +167,9 @@ impl Store for MemoryStore {
         limit: usize,
     ) -> Result<Vec<Vec<u8>>, StoreError> {
         Ok(self.read(namespace)?.range(range).take(limit).map(|(key, _)| key.clone()).collect())
+    }
+
+    fn shortage(&self) -> Option<Shortage> {
+        self.state.lock().shortage.clone()
     }
 }

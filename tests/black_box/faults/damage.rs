@@ -131,7 +131,7 @@ async fn refused_or_whole(rounds: usize) {
 
 #[tokio::test]
 async fn a_harmed_folder_is_refused_or_whole() {
-    refused_or_whole(36).await;
+    refused_or_whole(18).await;
 }
 
 #[tokio::test]

@@ -2,6 +2,7 @@
 
 use belfry_client::{Error, Outcome};
 use belfry_test_disks::Disk;
+use futures_util::future::join_all;
 use rustix::process::{Resource, Rlimit, getrlimit, prlimit};
 
 use super::{
@@ -46,6 +47,16 @@ fn assert_refused<T: std::fmt::Debug>(answer: Result<T, Error>, part: &str) {
         Err(Error::Full(why)) => [part, "the disk"].iter().for_each(|part| assert_has(&why, part)),
         other => panic!("expected a refusal, got {other:?}"),
     }
+}
+
+/// Waits for `RESOURCE_EXHAUSTED` from a call that adds no work. The write that fails is in doubt,
+/// and so is `UNAVAILABLE`.
+async fn await_full(client: &Client) {
+    let refusal = async || {
+        let answer = client.pause(Target::queue(format!("idle-{}", fastrand::u32(..)))).await;
+        matches!(answer, Err(Error::Full(_))).then_some(answer)
+    };
+    assert_refused(eventually("a refusal", refusal).await, FULL);
 }
 
 async fn await_room(server: &Server) {
@@ -114,9 +125,7 @@ async fn writes_that_fail_under_load_break_no_promise() {
         // Far less than the file has already, as if another program had taken the reserve too.
         limit_files(&mut rig.server, Some(64 * 1024));
         await_log(&rig.server, FULL).await;
-        let refusal = async || rig.server.client.pause(Target::queue("idle")).await.err();
-        let refusal = eventually("a refusal", refusal).await;
-        assert_has(&refusal.to_string(), FULL);
+        await_full(&rig.server.client).await;
         if restarts {
             rig.server.process.terminate().await;
             revive_without_room(&mut rig.server).await;
@@ -126,6 +135,28 @@ async fn writes_that_fail_under_load_break_no_promise() {
         rig.await_progress().await;
     }
     rig.judge().await;
+}
+
+#[tokio::test]
+async fn busy_and_idle_namespaces_all_come_through_without_flooding_the_log() {
+    let mut server = Server::start().await;
+    let (mut random, mut namespaces) = (fastrand::Rng::with_seed(1), Vec::new());
+    for name in (0..8).map(|number| format!("n{number}")) {
+        server.client.create_namespace(&name).await.unwrap();
+        let client = server.client.clone().with_namespace(name);
+        let run = NewRun::new("h").payload(noise(&mut random, LARGE_BYTES));
+        namespaces.push((client.enqueue(run).await.unwrap(), client));
+    }
+    limit_files(&mut server, Some(64 * 1024));
+    join_all(namespaces[..7].iter().map(|(_, client)| await_full(client))).await;
+    assert_log_stays_quiet(&server).await;
+
+    limit_files(&mut server, None);
+    for (first, client) in &namespaces {
+        let second = eventually("room", async || client.enqueue(NewRun::new("h")).await.ok()).await;
+        let runs = client.list_runs(Default::default()).map_ok(|run| run.id);
+        assert_eq!(runs.try_collect::<Vec<_>>().await.unwrap(), [second, first.clone()]);
+    }
 }
 
 #[tokio::test]
