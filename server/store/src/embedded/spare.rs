@@ -14,7 +14,7 @@ use super::fault::{Fault, contain};
 use super::folder::{Folder, create_private, remove_if_there, sync, sync_all_in};
 
 /// Copying more would hold up each start for too long.
-const MAX_COPIED_BYTES: u64 = 4 << 30;
+const MAX_COPIED_BYTES: u64 = 2 << 30;
 
 /// Runs `open`, and undoes its changes to sled's files if it finds damage.
 pub(super) fn sparing_damaged_files<T>(
