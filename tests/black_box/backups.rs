@@ -85,15 +85,68 @@ async fn fences_rise_past_the_old_servers_and_exclusive_runs_wait_for_its_worker
 }
 
 #[tokio::test]
-async fn a_paused_restore_runs_nothing_until_it_is_resumed() {
+async fn a_paused_restore_runs_nothing_until_it_is_resumed_and_skips_nothing() {
     let server = Server::start().await;
-    let id = server.enqueue().await;
+    let triggers = "[{every: 200ms, misfire: fire_all}]";
+    server
+        .apply(&format!(
+            "jobs: [{{name: job, handler: h, overlap: queue_all, triggers: {triggers}}}]"
+        ))
+        .await;
+    let id = eventually("a run", async || server.runs("job").await.into_iter().next()).await.id;
     server.belfry("backup saved").await.success();
-    let new = restored(&server, "--paused").await;
+    let new = restored(&server, "--paused --exclusive-wait 0s").await;
     let worker = new.raw_worker(1).await;
     assert_eq!(new.wait_reason(&id).await, Wait::NamespacePaused);
     new.belfry("namespace resume").await.success();
     assert_eq!(worker.complete_next().await.run, id);
+    assert_eq!(new.skips("job").await, []);
+    assert_eq!(new.events_of(Type::RunSkipped).await, []);
+}
+
+#[tokio::test]
+async fn the_manuals_commands_work() {
+    let (server, manual) = (Server::start().await, repository_file("docs/backups.md"));
+    let manual = fs::read_to_string(manual).unwrap();
+    let lines = manual.lines().filter_map(|line| line.strip_prefix("belfry ")?.split(" #").next());
+    for line in lines {
+        server.belfry(line.trim()).await.success();
+    }
+    server.belfry("verify restored").await.success();
+}
+
+#[tokio::test]
+async fn a_backup_that_is_stopped_leaves_no_file_and_one_to_a_link_goes_where_it_points() {
+    let mut server = Server::start().await;
+    fs::create_dir(server.folder.path("out")).unwrap();
+    let out = server.folder.path("out");
+    let files = || fs::read_dir(&out).unwrap().count();
+    server.process.signal(Signal::STOP);
+    let mut backup = Process::start(server.folder.command(BELFRY).args([
+        "backup",
+        "out/saved",
+        "--server",
+        &server.address,
+    ]));
+    until("an unfinished file", async || files() == 1).await;
+    backup.signal(Signal::TERM);
+    assert_has(&backup.finish().await.failure(1), "no backup was made");
+    assert_eq!(files(), 0);
+
+    server.process.signal(Signal::CONT);
+    server.folder.write("out/saved", "");
+    std::os::unix::fs::symlink("out/saved", server.folder.path("link")).unwrap();
+    server.belfry("backup link").await.success();
+    server.belfry("verify out/saved").await.success();
+}
+
+#[tokio::test]
+#[ignore = "needs root"]
+async fn as_root_verify_leaves_another_users_folder_alone() {
+    let mut server = Server::start().await;
+    server.process.terminate().await;
+    Process::run(server.command("chown").args(["-R", "65534", "data"])).await.success();
+    assert_has(&server.belfry("verify data").await.failure(1), "belongs to another user");
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

@@ -131,18 +131,15 @@ impl Node {
     /// disk that is too full for that, it waits for room.
     pub async fn start(config: Config) -> Result<Self, StartError> {
         config.check()?;
+        if backup::is_unfinished(&config.data_dir) {
+            return Err(StartError::UnfinishedRestore);
+        }
         let store = outage::open_store(&config.data_dir).await?;
         Self::start_on(Arc::new(store), &config).await
     }
 
     async fn start_on(store: Arc<dyn Store>, config: &Config) -> Result<Self, StartError> {
-        // This comes first since it reopens a store that has failed. A restore may explain its error.
-        let catalog = Catalog::open(store.clone(), config.admin_token.clone()).await;
-        let unsure = store.clone();
-        if catalog::blocking(move || backup::is_unfinished(&*unsure)).await? {
-            return Err(StartError::UnfinishedRestore);
-        }
-        let catalog = catalog?;
+        let catalog = Catalog::open(store.clone(), config.admin_token.clone()).await?;
         config.check_tokens(&catalog.view().contents)?;
         let tls = config.tls.as_ref().map(TlsFiles::follow).transpose().map_err(StartError::Tls)?;
         let port = Listener::bind("--listen", config.listen, tls.clone(), b"h2").await?;

@@ -12,7 +12,7 @@ use belfry_node::backup;
 use bytesize::ByteSize;
 use tempfile::NamedTempFile;
 
-use crate::{connection::Connection, exit::BadInput, text};
+use crate::{connection::Connection, exit::BadInput, signals::StopSignals, text};
 
 const TRIES: u32 = 3;
 
@@ -24,14 +24,22 @@ pub struct Args {
     connection: Connection,
 }
 
-pub async fn run(Args { file, connection }: Args) -> anyhow::Result<()> {
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    // Ending in good order removes the unfinished file.
+    let saved = StopSignals::listen()?.unless_stopped(save(args)).await;
+    saved.context("stopped; no backup was made")?
+}
+
+async fn save(Args { file, connection }: Args) -> anyhow::Result<()> {
+    // What a link points to is replaced, and not the link.
+    let place = file.canonicalize().or_else(|_| std::path::absolute(&file))?;
     let cannot_write = || format!("cannot write {}", file.display());
     if !may_replace(&file).with_context(cannot_write)? {
         let message = format!("{} exists and is not a backup; choose another name", file.display());
         return Err(BadInput(message).into());
     }
     let client = connection.open().await?;
-    let folder = std::path::absolute(&file)?.with_file_name("");
+    let folder = place.with_file_name("");
     let mut tries = 1..TRIES;
     let saved = loop {
         let mut unfinished = NamedTempFile::new_in(&folder).with_context(cannot_write)?;
@@ -44,7 +52,7 @@ pub async fn run(Args { file, connection }: Args) -> anyhow::Result<()> {
     };
     let time = backup::check_file(saved.path())?;
     let size = ByteSize(saved.as_file().metadata()?.len());
-    saved.persist(&file).with_context(cannot_write)?;
+    saved.persist(&place).with_context(cannot_write)?;
     File::open(&folder).and_then(|folder| folder.sync_all()).with_context(cannot_write)?;
     Ok(text::print(&format!("Saved the server as of {time:.0} in {} ({size})", file.display()))?)
 }

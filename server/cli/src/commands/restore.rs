@@ -22,7 +22,7 @@ pub struct Args {
     /// lease in the backup]
     #[arg(long, value_name = "DURATION", value_parser = spelling::duration)]
     exclusive_wait: Option<Duration>,
-    /// Pause every namespace, so that you can look before anything runs
+    /// Start no run in a namespace until it is resumed, so that you can look first
     #[arg(long)]
     paused: bool,
 }
@@ -38,7 +38,7 @@ pub fn run(Args { file, data_dir, exclusive_wait, paused }: Args) -> anyhow::Res
         lines.push(format!("Exclusive runs will wait {wait} from the server's start."));
     }
     if paused {
-        lines.push("Every namespace is paused until `belfry namespace resume`.".into());
+        lines.push("No run starts in a namespace until `belfry namespace resume`.".into());
     }
     Ok(lines.iter().try_for_each(|line| text::print(line))?)
 }

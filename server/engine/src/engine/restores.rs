@@ -6,8 +6,8 @@ use belfry_proto::limits;
 
 use super::Engine;
 use crate::{
-    Micros, Now, RunId, State,
-    event::{Change, Restored},
+    Micros, Name, Now, RunId, State,
+    event::{Change, GroupPauseSet, Restored},
     record::Run,
     time::{micros, to_duration},
 };
@@ -41,6 +41,15 @@ impl Engine {
         self.emit(Change::Restored(Restored { backup_time, fence, wait }));
         self.restore_wait = RestoreWait::at_load(&self.state, self.now);
         to_duration(wait)
+    }
+
+    /// Lets no run start until the namespace is resumed. Unlike an ordinary pause this leaves the
+    /// triggers alone, so that it skips no run and no slot.
+    pub fn pause_after_restore(&mut self) {
+        if self.namespace_pause().is_none() {
+            let (group, pause) = (Name::default(), Some("restored from a backup".into()));
+            self.emit(Change::GroupPauseSet(GroupPauseSet { group, pause }));
+        }
     }
 
     pub(super) fn waits_after_restore(&self, run: &Run) -> bool {

@@ -36,6 +36,9 @@ pub enum Error {
     /// There is nothing to check.
     #[error("{} is not a Belfry data folder", .0.display())]
     NoStore(PathBuf),
+    /// Opening the store replaces files, which its owner could then not read.
+    #[error("{} belongs to another user; check it as that user", .0.display())]
+    NotOwner(PathBuf),
     /// The folder holds only a part of a backup.
     #[error("a restore into this data folder did not finish. Delete the folder and restore again")]
     Unfinished,

@@ -1,11 +1,15 @@
 //! Making a data folder from a backup.
 
-use std::{fs, io, path::Path, sync::Arc, time::Duration};
+use std::{
+    fs::{self, File},
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
-use belfry_engine::PauseRequest;
 use belfry_journal::{BackupItem, JournalError};
-use belfry_proto::v1 as api;
-use belfry_store::{Batch, Epoch, SledStore, Store, StoreError};
+use belfry_store::{Batch, Epoch, SledStore, Store};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
@@ -13,9 +17,8 @@ use super::{
     verify::{each_namespace, idle_engine, read_file},
 };
 
-/// A key that is in the store from the start of a restore to its end.
-const MARK_SPACE: &str = "_restore";
-const MARK: &[u8] = b"unfinished";
+/// A file that is in the folder from before its store is made until the restore is whole.
+const MARK: &str = "restoring";
 /// The clocks of two sound machines may differ by this much.
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(1);
 
@@ -24,7 +27,7 @@ const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(1);
 pub struct RestoreOptions {
     /// How long exclusive runs wait. By default, the longest lease that the namespace has seen.
     pub exclusive_wait: Option<Duration>,
-    /// Pauses every namespace.
+    /// Lets no run start in a namespace until it is resumed.
     pub paused: bool,
 }
 
@@ -42,7 +45,8 @@ pub struct Restored {
 /// Restores a backup into a folder that is empty or missing. If this is cut short, no server will
 /// start on what it leaves.
 pub fn restore(backup: &Path, folder: &Path, options: RestoreOptions) -> Result<Restored, Error> {
-    if !is_empty(folder).map_err(|cause| Error::Folder(folder.into(), cause))? {
+    let in_folder = |cause| Error::Folder(folder.into(), cause);
+    if !is_empty(folder).map_err(in_folder)? {
         return Err(Error::NotEmpty(folder.into()));
     }
     let backup_time = check_file(backup)?;
@@ -50,8 +54,9 @@ pub fn restore(backup: &Path, folder: &Path, options: RestoreOptions) -> Result<
         return Err(Error::ClockBehind(backup_time));
     }
 
+    SledStore::create_folder(folder).map_err(in_folder)?;
+    change_mark(folder, |mark| File::create_new(mark).map(drop)).map_err(in_folder)?;
     let store: Arc<dyn Store> = Arc::new(SledStore::open(folder)?);
-    set_mark(&*store, |batch| batch.put(MARK.to_vec(), Vec::new()))?;
     unpack(backup, &*store)?;
     let mut exclusive_wait = Duration::ZERO;
     let namespaces = each_namespace(&store, |mut journal, state| {
@@ -60,27 +65,23 @@ pub fn restore(backup: &Path, folder: &Path, options: RestoreOptions) -> Result<
         let wait = engine.note_restore(backup_time.as_microsecond(), options.exclusive_wait);
         exclusive_wait = exclusive_wait.max(wait);
         if options.paused {
-            let note = "restored from a backup".into();
-            let request = api::PauseTriggerRequest { namespace: true, note, ..Default::default() };
-            let request = PauseRequest::pause(request).expect("the request is valid");
-            engine.set_paused(request).expect("a namespace can always be paused");
+            engine.pause_after_restore();
         }
         let output = engine.take_output();
         journal.append(&output.events, output.chunks, Duration::ZERO)
     })?;
-    set_mark(&*store, |batch| batch.delete(MARK.to_vec()))?;
+    change_mark(folder, fs::remove_file).map_err(in_folder)?;
     Ok(Restored { backup_time, namespaces, exclusive_wait })
 }
 
-/// Whether a restore into this store began and did not end.
-pub(crate) fn is_unfinished(store: &dyn Store) -> Result<bool, JournalError> {
-    Ok(store.get(MARK_SPACE, MARK)?.is_some())
+/// Whether a restore into this folder has begun and not ended.
+pub(crate) fn is_unfinished(folder: &Path) -> bool {
+    folder.join(MARK).exists()
 }
 
-fn set_mark(store: &dyn Store, change: impl FnOnce(&mut Batch)) -> Result<(), StoreError> {
-    let mut batch = Batch::default();
-    change(&mut batch);
-    store.commit(MARK_SPACE, store.acquire(MARK_SPACE)?, batch)
+fn change_mark(folder: &Path, change: impl FnOnce(PathBuf) -> io::Result<()>) -> io::Result<()> {
+    change(folder.join(MARK))?;
+    File::open(folder)?.sync_all()
 }
 
 fn is_empty(folder: &Path) -> io::Result<bool> {

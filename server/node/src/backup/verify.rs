@@ -38,13 +38,14 @@ pub fn verify_backup(path: &Path) -> Result<Vec<NamespaceSummary>, Error> {
 /// Checks all that is in the data folder of a server that is not running. Like a start, this
 /// clears away what a crash has left unfinished.
 pub fn verify_folder(path: &Path) -> Result<Vec<NamespaceSummary>, Error> {
-    if !SledStore::exists(path) {
-        return Err(Error::NoStore(path.into()));
-    }
-    let store: Arc<dyn Store> = Arc::new(SledStore::open(path)?);
-    if restore::is_unfinished(&*store)? {
+    if restore::is_unfinished(path) {
         return Err(Error::Unfinished);
     }
+    let owner = SledStore::owner(path).map_err(|cause| Error::Folder(path.into(), cause))?;
+    if owner.ok_or_else(|| Error::NoStore(path.into()))? != rustix::process::geteuid().as_raw() {
+        return Err(Error::NotOwner(path.into()));
+    }
+    let store: Arc<dyn Store> = Arc::new(SledStore::open(path)?);
     each_namespace(&store, |journal, state| idle_engine(&journal, state).map(drop))
 }
 

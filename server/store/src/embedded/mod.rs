@@ -17,6 +17,7 @@ mod sync;
 
 use std::io;
 use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -43,9 +44,19 @@ pub struct SledStore {
 }
 
 impl SledStore {
-    /// Whether a store has been made in this folder, whatever its condition.
-    pub fn exists(folder: &Path) -> bool {
-        ["format", "sled"].iter().any(|name| folder.join(name).exists())
+    /// The id of the user whose store is in this folder, if there is one in any condition.
+    pub fn owner(folder: &Path) -> io::Result<Option<u32>> {
+        for part in ["sled", "format"].map(|name| folder.join(name)) {
+            if part.try_exists()? {
+                return Ok(Some(part.metadata()?.uid()));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Durably makes a folder for its owner only, if it is missing, with no store in it yet.
+    pub fn create_folder(folder: &Path) -> io::Result<()> {
+        folder::create_private(&std::path::absolute(folder)?)
     }
 
     /// Opens a data folder and checks everything in it. A missing one is created. Either way,
