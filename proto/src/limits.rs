@@ -95,6 +95,8 @@ pub const MAX_RATE_STARTS: u32 = 100_000;
 pub const MAX_NAMESPACES: usize = 1_000;
 /// The most tokens.
 pub const MAX_TOKENS: usize = 10_000;
+/// The most tokens that name one namespace.
+pub const MAX_NAMESPACE_TOKENS: usize = 1_000;
 /// The longest name of a namespace or a token.
 pub const MAX_ACCESS_NAME_BYTES: usize = 63;
 /// The most namespaces that a token may name.

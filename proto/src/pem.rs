@@ -1,6 +1,6 @@
 //! Reads the PEM files that TLS needs, for the server and the client alike. Errors name the file.
 
-use std::{io, path::Path, sync::Arc};
+use std::{fs, io, path::Path, sync::Arc};
 
 use rustls::{
     InconsistentKeys, RootCertStore,
@@ -30,22 +30,48 @@ pub fn authorities(path: &Path) -> io::Result<RootCertStore> {
 /// A certificate, with any intermediates after it, and the key that must match it.
 pub fn identity(certificate: &Path, key: &Path) -> io::Result<Arc<SingleCertAndKey>> {
     let chain = certificates(certificate)?;
-    let secret =
-        PrivateKeyDer::from_pem_file(key).map_err(|error| unreadable(key, "private key", error))?;
+    let secret = PrivateKeyDer::from_pem_slice(&read(key)?);
+    let secret = secret.map_err(|error| unreadable(key, "private key", error))?;
     match CertifiedKey::from_der(chain, secret, &provider()) {
         Ok(identity) => Ok(Arc::new(identity.into())),
         Err(rustls::Error::InconsistentKeys(InconsistentKeys::KeyMismatch)) => {
             let certificate = certificate.display();
             Err(in_file(key, format!("this is not the key of the certificate in {certificate}")))
         }
-        Err(error @ rustls::Error::InvalidCertificate(_)) => Err(in_file(certificate, error)),
-        Err(error) => Err(in_file(key, error)),
+        Err(error @ rustls::Error::InvalidCertificate(_)) => {
+            Err(in_file(certificate, explain(&error)))
+        }
+        Err(_) => Err(in_file(
+            key,
+            "expected an RSA key of 2,048 to 4,096 bits, or a P-256, P-384 or Ed25519 key",
+        )),
     }
 }
 
+/// The error, in words that say what to do about the certificates that `openssl` makes by default.
+pub fn explain(error: &rustls::Error) -> String {
+    // rustls passes these on as opaque errors.
+    match error.to_string() {
+        text if text.contains("CaUsedAsEndEntity") => "the certificate is an authority's; make it \
+            again with `-addext basicConstraints=critical,CA:FALSE`"
+            .into(),
+        text if text.contains("UnsupportedCertVersion") => {
+            "the certificate is of X.509 version 1; \
+            make it again with an extension, such as subjectAltName"
+                .into()
+        }
+        text => text,
+    }
+}
+
+/// Without the byte-order mark that some editors add.
+fn read(path: &Path) -> io::Result<Vec<u8>> {
+    let bytes = fs::read(path).map_err(|error| in_file(path, error))?;
+    Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
+}
+
 fn certificates(path: &Path) -> io::Result<Vec<CertificateDer<'static>>> {
-    let found =
-        CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&read(path)?).collect();
     found
         .and_then(|found| if found.is_empty() { Err(pem::Error::NoItemsFound) } else { Ok(found) })
         .map_err(|error| unreadable(path, "certificate", error))
@@ -54,7 +80,6 @@ fn certificates(path: &Path) -> io::Result<Vec<CertificateDer<'static>>> {
 /// The parser's own messages may quote the file, which can hold a key.
 fn unreadable(path: &Path, what: &str, error: pem::Error) -> io::Error {
     match error {
-        pem::Error::Io(error) => in_file(path, error),
         pem::Error::NoItemsFound => in_file(path, format!("expected a {what} as unencrypted PEM")),
         _ => in_file(path, format!("the {what} is cut short or malformed")),
     }

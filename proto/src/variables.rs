@@ -18,4 +18,11 @@ pub const TLS_CLIENT_KEY: &str = "BELFRY_TLS_CLIENT_KEY";
 pub const ALLOW_PLAINTEXT: &str = "BELFRY_ALLOW_PLAINTEXT";
 
 /// Those that prove who a program is, which it must not pass on.
-pub const CREDENTIALS: [&str; 4] = [TOKEN, TOKEN_FILE, TLS_CLIENT_CERT, TLS_CLIENT_KEY];
+pub const CREDENTIALS: [&str; 6] = [
+    TOKEN,
+    TOKEN_FILE,
+    TLS_CLIENT_CERT,
+    TLS_CLIENT_KEY,
+    "OTEL_EXPORTER_OTLP_HEADERS",
+    "OTEL_EXPORTER_OTLP_TRACES_HEADERS",
+];

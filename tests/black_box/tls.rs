@@ -263,3 +263,27 @@ async fn grpcurl_works_with_a_certificate_and_a_token_and_health_needs_no_token(
         "SERVING",
     );
 }
+
+#[tokio::test]
+#[ignore = "needs openssl"]
+async fn the_manuals_self_signed_certificate_works_and_openssls_default_one_is_explained() {
+    let manual = std::fs::read_to_string(repository_file("docs/access.md")).unwrap();
+    let recipe = manual.split("```sh\n").find(|block| block.starts_with("openssl req")).unwrap();
+    let recipe = recipe.split("```").next().unwrap();
+    let default = recipe.replace("-addext basicConstraints=critical,CA:FALSE", "");
+    for (script, works) in [(recipe, true), (&default, false)] {
+        let folder = Folder::new();
+        Process::run(folder.command("sh").args(["-c", script])).await.success();
+        let certificate = std::fs::read_to_string(folder.path("belfry.pem")).unwrap();
+        folder.write("belfry.pem", &format!("\u{feff}{}", certificate.replace('\n', "\r\n")));
+        let serve = "serve --listen 127.0.0.1:0 --tls-cert belfry.pem --tls-key belfry.key";
+        let mut server = spawn(&folder, serve);
+        let line = server.await_line("listening on https://").await;
+        let call =
+            format!("job list --tls-ca belfry.pem --server {}", line.rsplit(' ').next().unwrap());
+        match (spawn(&folder, &call).finish().await, works) {
+            (finished, true) => drop(finished.success()),
+            (finished, false) => assert_has(&finished.failure(4), "CA:FALSE"),
+        }
+    }
+}

@@ -253,3 +253,21 @@ async fn tokens_come_in_pages() {
     }
     assert_eq!(pages, ["ab", "c"]);
 }
+
+#[tokio::test]
+async fn a_worker_keeps_its_attempts_when_the_server_gets_its_first_token() {
+    let server = Server::start().await;
+    let worker = server.raw_worker(1).await;
+    let again = Hello { worker_id: worker.welcome().await.worker_id, ..hello(1) };
+    server.enqueue().await;
+    let firing = worker.firing().await;
+    let first = server.belfry("token create first --role admin --all-namespaces").await.success();
+    let second =
+        server.belfry_with(first.trim(), "token create second --role worker").await.success();
+
+    let back = RawWorker::join_as(&server.address, Caller::with(first.trim()), again.clone()).await;
+    assert_eq!(back.complete_next().await.attempt, firing.attempt);
+    let other =
+        RawWorker::join_as(&server.address, Caller::with(second.trim()), again.clone()).await;
+    assert_ne!(other.welcome().await.worker_id, again.worker_id);
+}

@@ -64,7 +64,7 @@ fn explain(error: &Error) -> String {
         Error::AlertReceived(alert) => {
             format!("it refused the TLS handshake or the client certificate: {alert:?}")
         }
-        error => format!("TLS failed: {error}"),
+        error => format!("TLS failed: {}", belfry_proto::pem::explain(error)),
     }
 }
 

@@ -86,7 +86,11 @@ impl Engine {
 
     fn hello(&mut self, session: SessionId, hello: Hello) {
         // Worker ids can be guessed, so they count only from the token that they were given to.
-        let is_own = |worker: &WorkerId| self.state.workers[worker].token == self.caller;
+        // One from before the server had tokens goes to the first token that names it.
+        let is_own = |worker: &WorkerId| {
+            let token = &self.state.workers[worker].token;
+            token.is_none() || *token == self.caller
+        };
         if !hello.replaces.iter().filter_map(|id| self.find_worker(id)).all(|dead| is_own(&dead)) {
             self.output.to(session).closing = Some(Closing::Forbidden);
             return;
@@ -113,6 +117,14 @@ impl Engine {
             self.grant_lease(id);
             id
         });
+
+        if self.state.workers[&worker].token != self.caller {
+            let token = self.caller.clone();
+            self.emit(Change::WorkerJoined(Worker {
+                token,
+                ..self.state.workers[&worker].clone()
+            }));
+        }
 
         self.unlink(worker, Some(Closing::Replaced));
         self.sessions.insert(session, worker);

@@ -9,7 +9,7 @@
 //!
 //! The values are the stored format, as protobuf: never change a tag's meaning or use it again.
 
-use std::collections::BTreeMap;
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use belfry_engine::{Micros, RequestId};
 use belfry_journal::JournalError;
@@ -89,6 +89,9 @@ pub(crate) struct Change {
     pub shown: api::Change,
     #[prost(message, optional, tag = 2)]
     pub request: Option<RequestId>,
+    /// The first of its caller's namespaces; none for a server admin.
+    #[prost(uint64, optional, tag = 3)]
+    pub share: Option<NamespaceId>,
 }
 
 /// A server's namespaces and tokens at one moment.
@@ -187,10 +190,38 @@ impl Contents {
         request.is_some() && self.changes.values().any(|change| change.request == request)
     }
 
+    /// When the list is full, the largest share gives way. So one namespace's admin cannot push
+    /// out what others have done.
     pub(crate) fn record(&mut self, change: Change) {
         self.changes.insert(self.head.revision, change);
-        while self.changes.len() > limits::MAX_KEPT_CHANGES {
-            self.changes.pop_first();
+        if self.changes.len() > limits::MAX_KEPT_CHANGES {
+            let mut shares = BTreeMap::new();
+            for (&number, change) in &self.changes {
+                shares.entry(change.share).or_insert((0, Reverse(number))).0 += 1;
+            }
+            let oldest_of_largest = shares.into_values().max().map(|(_, Reverse(oldest))| oldest);
+            self.changes.retain(|&number, _| Some(number) != oldest_of_largest);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flood_of_changes_from_one_namespace_pushes_out_only_its_own() {
+        let mut contents = Contents::default();
+        let flood = std::iter::repeat_n(Some(2), 2 * limits::MAX_KEPT_CHANGES);
+        for share in [None, Some(1)].into_iter().chain(flood) {
+            contents.head.revision += 1;
+            contents.record(Change { share, ..Change::default() });
+        }
+        let kept: Vec<u64> = contents.changes.keys().copied().collect();
+        let oldest_of_flood = contents.head.revision + 3 - limits::MAX_KEPT_CHANGES as u64;
+        assert_eq!(
+            (kept.len(), &kept[..3]),
+            (limits::MAX_KEPT_CHANGES, &[1, 2, oldest_of_flood][..])
+        );
     }
 }

@@ -55,7 +55,7 @@ impl Asked {
             name,
             caller,
         };
-        Change { shown, request: self.request }
+        Change { shown, request: self.request, share: self.caller.scope.ids.first().copied() }
     }
 }
 

@@ -44,6 +44,16 @@ pub(super) fn create(
             limits::MAX_TOKENS
         )));
     }
+    let is_full = |id| {
+        let tokens = contents.tokens.values().filter(|token| token.scope.ids.contains(id));
+        tokens.count() >= limits::MAX_NAMESPACE_TOKENS
+    };
+    if scope.ids.iter().any(is_full) {
+        return Err(Status::resource_exhausted(format!(
+            "a namespace may be named by at most {} tokens; revoke one first",
+            limits::MAX_NAMESPACE_TOKENS
+        )));
+    }
     let (hashes, created, creator) = (vec![hash], wall_time(), caller.name().into());
     let token = TokenRecord { role: role.into(), scope, hashes, created, creator };
     let shown = LiveNames::of(contents).show(name, &token);
