@@ -170,7 +170,8 @@ pub const MAX_WORK_STREAMS: usize = 15_000;
 pub const MAX_PROBES: usize = 1_000;
 /// How many submits, and how many other calls, a namespace lets wait for as long as it takes.
 pub const PATIENT_CALLS: usize = 256;
-/// How long a call beyond those may wait for its turn before it is shed.
+/// How long a call beyond those may wait for its turn before it is shed. From then until the crowd
+/// has thinned, such calls are shed at once.
 pub const MAX_WAIT_FOR_TURN: Duration = Duration::from_millis(250);
 /// The memory budget, unless it is set or the machine or container is small.
 pub const DEFAULT_MEMORY_BUDGET_BYTES: u64 = 4 * 1024 * 1024 * 1024;

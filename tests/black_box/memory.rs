@@ -1,4 +1,4 @@
-//! The memory budget against the memory that a server really takes.
+//! The memory budget against the memory that a server really takes. `BELFRY_KINDS` chooses kinds.
 
 use std::time::SystemTime;
 
@@ -29,7 +29,11 @@ async fn add(kind: &str, step: usize, client: &Client) -> Result<(), Error> {
             let retry = || Retry::attempts(2).initial_delay(HOUR);
             runs(&|_| NewRun::new("fails").retry(retry())).await
         }
-        "shards" => client.run_job("sharded").await.map(drop),
+        "shards" => {
+            let id = client.run_job("sharded").await?.id;
+            until("its split", async || client.get_run(&id).await.unwrap().shards > 0).await;
+            Ok(())
+        }
         "request ids" => {
             let run = || run().unique_key("same").at(SystemTime::now() + HOUR);
             runs(&|_| run()).await
@@ -66,7 +70,7 @@ async fn soak_each_kind_of_live_state_takes_about_what_it_is_reckoned_to() {
         let fail = async |_: Context, ()| Err::<(), _>(std::io::Error::other("x".repeat(100)));
         let worker =
             || server.rust_worker().slots(100_000).handle("hangs", hang).handle("fails", fail);
-        let workers = [(); 4].map(|()| start_worker(worker()));
+        let workers = [(); 8].map(|()| start_worker(worker()));
 
         let adds = stream::iter(0..).map(|step| add(kind, step, &server.client)).buffered(16);
         let refusal = adds.try_fold((), async |(), ()| Ok(())).await.unwrap_err();

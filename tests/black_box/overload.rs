@@ -1,11 +1,17 @@
 //! More calls, bytes and connections than the server can take.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
+};
 
 use belfry_client::{Error, limits};
-use futures_util::future::join_all;
+use futures_util::{StreamExt, future::join_all, stream};
 use prost::{Message, bytes::Bytes};
-use tokio::net::TcpStream;
+use tokio::{net::TcpStream, task::JoinSet};
 use tonic::Status;
 
 use crate::harness::*;
@@ -158,4 +164,53 @@ async fn workers_that_declare_the_same_count_once_and_others_run_out_of_room() {
     workers.pop().unwrap().close();
     server.await_workers(7).await;
     RawWorker::join(&server.address, hello(4)).await;
+}
+
+/// Prints what it saw. It offers ten times what the server took from a few patient callers.
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "takes the whole machine"]
+async fn soak_at_ten_times_the_load_the_surplus_is_shed_and_a_short_lease_holds() {
+    const BATCH: usize = 1000;
+    let server = Server::start().await;
+    let (raw, request) = (Arc::new(server.raw().await), batch(BATCH));
+    let call = || {
+        let (raw, request, began) = (raw.clone(), request.clone(), Instant::now());
+        async move { (raw.call("Scheduler/Enqueue", request).await, began.elapsed()) }
+    };
+    let began = Instant::now();
+    stream::iter(0..200).map(|_| call()).buffer_unordered(4).count().await;
+    let pause = began.elapsed() / 200 / 10;
+
+    let _worker = start_worker(
+        server.rust_worker().lease(SHORT_LEASE).handle("h", async |_: Context, ()| ()),
+    );
+    server.await_workers(1).await;
+    server.schedule(Job::new("job", "h").trigger(Trigger::every(millis(500)))).await;
+    let (mut pace, mut calls, began) =
+        (tokio::time::interval(pause), JoinSet::new(), Instant::now());
+    while began.elapsed() < secs(10) && calls.len() < 100_000 {
+        pace.tick().await;
+        calls.spawn(call());
+    }
+    let (taken, shed): (Vec<_>, Vec<_>) =
+        calls.join_all().await.into_iter().partition(|(reply, _)| reply.is_ok());
+    assert!(!shed.is_empty() && shed.iter().all(|(reply, _)| reply.as_ref().is_err_and(is_shed)));
+    assert_eq!(flooded_runs(&server).await, ((200 + taken.len()) * BATCH) as u64);
+    let runs = server.await_successes("job", 10).await;
+    assert!(runs.iter().all(|run| run.attempts.len() == 1));
+
+    let spread = |mut times: Vec<Duration>| {
+        times.sort();
+        format!(
+            "{}, median {:?}, most {:?}",
+            times.len(),
+            times[times.len() / 2],
+            times.last().unwrap()
+        )
+    };
+    println!("a call every {pause:?}");
+    println!("taken: {}", spread(taken.iter().map(|(_, time)| *time).collect()));
+    println!("shed: {}", spread(shed.iter().map(|(_, time)| *time).collect()));
+    let done = runs.iter().map(|run| between(run.scheduled_time, run.end_time));
+    println!("from slot to result: {}", spread(done.collect()));
 }

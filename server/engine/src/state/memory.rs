@@ -1,7 +1,7 @@
 //! What the state's records are reckoned to take in memory, with their share of the indexes.
 //!
-//! The sum depends only on the state, and not on how it was reached. The `memory_soak` test
-//! compares it with what a server really takes.
+//! The sum depends only on the state, and not on how it was reached. A soak among the black-box
+//! tests compares it with what a server really takes.
 
 use prost::Message;
 

@@ -13,7 +13,7 @@ use http_body_util::BodyExt;
 use tonic::{Status, body::Body};
 
 use super::{
-    line::{Lines, Turn},
+    line::{Lines, Ticket},
     methods::Kind,
     shed,
 };
@@ -80,17 +80,13 @@ impl Lane {
     }
 
     /// Calls that mostly wait need no turn.
-    pub async fn wait_for_turn(
-        &self,
-        headers: &HeaderMap,
-        weight: usize,
-    ) -> Result<Option<Turn>, Status> {
-        if !matches!(self.kind, Kind::Submit | Kind::Other) {
-            return Ok(None);
-        }
-        let turn = self.lines.wait(headers, weight).await;
-        let name = self.name;
-        turn.map(Some).ok_or_else(|| shed(format_args!("{name} come faster than it can take them")))
+    pub fn join_line(&self, headers: &HeaderMap) -> Result<Option<Ticket>, Status> {
+        let needs_turn = matches!(self.kind, Kind::Submit | Kind::Other);
+        needs_turn.then(|| self.lines.join(headers).ok_or_else(|| self.too_busy())).transpose()
+    }
+
+    pub fn too_busy(&self) -> Status {
+        shed(format_args!("{} come faster than it can take them", self.name))
     }
 }
 

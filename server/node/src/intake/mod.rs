@@ -19,10 +19,10 @@ use std::{
 use belfry_proto::{ERROR_DOMAIN, OVERLOADED_REASON, limits};
 pub(crate) use connections::{Connections, Counted};
 use futures_util::future::BoxFuture;
-use http::{Request, Response};
+use http::{HeaderMap, Request, Response};
 use http_body_util::Full;
 use lane::{Charge, Lane, Lanes, Place};
-use line::Turn;
+use line::Ticket;
 use messages::Messages;
 use methods::Method;
 use tokio::time::timeout;
@@ -39,7 +39,7 @@ tokio::task_local! {
 
 /// What a call takes up while it is being carried out.
 pub(crate) struct Working {
-    _turn: Turn,
+    _turn: Ticket,
     _request: Option<Charge>,
 }
 
@@ -102,17 +102,19 @@ where
                 return Ok(reply.map(|body| place.carry(body)));
             }
 
-            let (place, message) = match receive(&lane, &mut messages).await {
+            let (place, ticket, message) = match receive(&lane, &head.headers, &mut messages).await
+            {
                 Ok(received) => received,
                 Err(status) => return Ok(status.into_http()),
             };
             let weight = message.weight().max(method.least_weight);
-            let turn = match lane.wait_for_turn(&head.headers, weight).await {
-                Ok(turn) => turn,
-                Err(status) => return Ok(status.into_http()),
+            let turn = match ticket {
+                Some(ticket) => match ticket.wait_for_turn(weight).await {
+                    Some(_turn) => Some(Arc::new(Working { _turn, _request: message.charge })),
+                    None => return Ok(lane.too_busy().into_http()),
+                },
+                None => None,
             };
-            // A wait has no turn, and holds on to nothing of its request.
-            let turn = turn.map(|turn| Arc::new(Working { _turn: turn, _request: message.charge }));
             let request = Request::from_parts(head, Body::new(Full::new(message.bytes)));
             let reply = WORKING.scope(turn, inner.oneshot(request)).await?;
             Ok(reply.map(|body| place.carry(body)))
@@ -120,12 +122,15 @@ where
     }
 }
 
-/// Takes a place in the lane, and reads a call's only request.
+/// Takes a place in the lane and in line, and reads a call's only request.
 async fn receive(
     lane: &Arc<Lane>,
+    headers: &HeaderMap,
     messages: &mut Messages,
-) -> Result<(Place, messages::Message), Status> {
-    let received = async { Ok::<_, Status>((lane.enter()?, messages.only().await?)) };
+) -> Result<(Place, Option<Ticket>, messages::Message), Status> {
+    let received = async {
+        Ok::<_, Status>((lane.enter()?, lane.join_line(headers)?, messages.only().await?))
+    };
     let received = timeout(limits::MAX_ARRIVAL_TIME, received).await;
     let received = received.unwrap_or_else(|_| Err(messages::too_slow()));
     if received.as_ref().is_err_and(|status| status.code() == Code::ResourceExhausted) {
