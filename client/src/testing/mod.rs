@@ -38,8 +38,7 @@ impl Harness {
         let wall = parse_timestamp("start", Some(start)).map_err(invalid)?.unwrap_or_default();
         let zones = TimeZoneDatabase::bundled();
         let settings = Settings { ids: Ids::new(0), memory_budget_bytes: u64::MAX };
-        let engine = Engine::new(State::default(), settings, &zones, Now { wall, steady: 0 })
-            .expect("an empty state is consistent");
+        let engine = Engine::new(State::default(), settings, &zones, Now { wall, steady: 0 });
         let (workers, history) = Default::default();
         Ok(Self { engine, zones, workers, history })
     }

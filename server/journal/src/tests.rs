@@ -30,7 +30,7 @@ impl Server {
     fn load(store: Arc<MemoryStore>, retention: Retention) -> Result<Self, JournalError> {
         let (journal, state) = Journal::load(store.clone(), "test", retention, fastrand::u32(..))?;
         let settings = Settings { ids: journal.ids().clone(), memory_budget_bytes: u64::MAX };
-        let engine = Engine::new(state, settings, jiff::tz::db(), NOW)?;
+        let engine = Engine::new(state, settings, jiff::tz::db(), NOW);
         Ok(Self { store, journal: Arc::new(journal), engine, running_for: Duration::ZERO })
     }
 

@@ -46,3 +46,8 @@ fn replay(Stored { records, events }: Stored) -> Option<()> {
     }
     Some(())
 }
+
+#[test]
+fn forgetting_four_billion_requests_that_are_not_there_is_refused() {
+    assert!(!run(b"\x12\x07\x88\x01\xff\xff\xff\xff\x0f"));
+}

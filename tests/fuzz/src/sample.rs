@@ -28,7 +28,7 @@ impl Sample {
         let (journal, state) =
             Journal::load(store.clone(), NAMESPACE, retention, STORE_TAG).unwrap();
         let settings = Settings { ids: journal.ids().clone(), memory_budget_bytes: u64::MAX };
-        let mut engine = Engine::new(state, settings, jiff::tz::db(), NOW).unwrap();
+        let mut engine = Engine::new(state, settings, jiff::tz::db(), NOW);
         declare(&mut engine);
         work(&mut engine);
         let output = engine.take_output();

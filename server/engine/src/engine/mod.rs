@@ -47,8 +47,8 @@ use restores::RestoreWait;
 use turns::Turn;
 
 use crate::{
-    Calendars, Event, Ids, Inconsistent, JobId, Micros, Name, Now, Output, Refusal, RunId,
-    SessionId, Snapshot, State, WorkerId,
+    Calendars, Event, Ids, JobId, Micros, Name, Now, Output, Refusal, RunId, SessionId, Snapshot,
+    State, WorkerId,
     definition::{Rules, calendar},
     dispatch::Dispatcher,
     event::Change,
@@ -137,13 +137,8 @@ pub struct Engine {
 
 impl Engine {
     /// Takes over from `state`. Every worker in it gets a full lease.
-    pub fn new(
-        state: State,
-        settings: Settings,
-        zones: &TimeZoneDatabase,
-        now: Now,
-    ) -> Result<Self, Inconsistent> {
-        Ok(Self::with_set_aside(state, settings, zones, now, SetAside::default()))
+    pub fn new(state: State, settings: Settings, zones: &TimeZoneDatabase, now: Now) -> Self {
+        Self::with_set_aside(state, settings, zones, now, SetAside::default())
     }
 
     /// Like [`Engine::new`], after earlier engines have panicked. This may too, with a [`Suspect`].

@@ -97,7 +97,7 @@ impl State {
             Change::CalendarDeleted(name) => self.delete_calendar(name),
             Change::RequestRemembered(request) => self.add_request(request.clone()),
             Change::RequestsForgotten(count) => {
-                (0..*count).for_each(|_| self.forget_oldest_request())
+                (0..*count).try_for_each(|_| self.forget_oldest_request())?
             }
             Change::ClockStepped(step @ ..0) => self.shift_delays(*step)?,
             Change::Restored(restored) => {
@@ -153,12 +153,14 @@ impl State {
         self.requests.iter().map(|(_, request)| request)
     }
 
-    fn forget_oldest_request(&mut self) {
+    fn forget_oldest_request(&mut self) -> Result<(), Inconsistent> {
         let oldest = self.requests.iter().next().map(|(number, _)| number);
-        if let Some(request) = oldest.and_then(|number| self.requests.remove(number)) {
-            self.request_numbers.remove(&request.id);
-            self.bytes -= memory::request(&request);
-        }
+        let request = oldest.and_then(|number| self.requests.remove(number));
+        let request =
+            request.ok_or(Inconsistent("an event forgets a request that is not there"))?;
+        self.request_numbers.remove(&request.id);
+        self.bytes -= memory::request(&request);
+        Ok(())
     }
 
     fn add_request(&mut self, request: Request) {

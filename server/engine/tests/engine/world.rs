@@ -39,7 +39,7 @@ impl World {
         let (now, zones) = (Now { wall: notation::T, steady: 0 }, TimeZoneDatabase::bundled());
         let settings = Settings { ids: Ids::new(0), memory_budget_bytes: u64::MAX };
         Self {
-            engine: Engine::new(State::default(), settings, &zones, now).unwrap(),
+            engine: Engine::new(State::default(), settings, &zones, now),
             now,
             zones,
             memory_budget_bytes: u64::MAX,

@@ -61,7 +61,7 @@ pub fn restore(backup: &Path, folder: &Path, options: RestoreOptions) -> Result<
     let mut exclusive_wait = Duration::ZERO;
     let namespaces = each_namespace(&store, |mut journal, state| {
         journal.retag(&state, fastrand::u32(..))?;
-        let mut engine = idle_engine(&journal, state)?;
+        let mut engine = idle_engine(&journal, state);
         let wait = engine.note_restore(backup_time.as_microsecond(), options.exclusive_wait);
         exclusive_wait = exclusive_wait.max(wait);
         if options.paused {

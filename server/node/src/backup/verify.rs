@@ -32,7 +32,7 @@ pub fn verify_backup(path: &Path) -> Result<Vec<NamespaceSummary>, Error> {
     let folder = tempfile::tempdir().map_err(|cause| Error::Folder(std::env::temp_dir(), cause))?;
     let store: Arc<dyn Store> = Arc::new(SledStore::open(&folder.path().join("data"))?);
     restore::unpack(path, &*store)?;
-    each_namespace(&store, |journal, state| idle_engine(&journal, state).map(drop))
+    each_namespace(&store, start_engine)
 }
 
 /// Checks all that is in the data folder of a server that is not running. Like a start, this
@@ -46,7 +46,7 @@ pub fn verify_folder(path: &Path) -> Result<Vec<NamespaceSummary>, Error> {
         return Err(Error::NotOwner(path.into()));
     }
     let store: Arc<dyn Store> = Arc::new(SledStore::open(path)?);
-    each_namespace(&store, |journal, state| idle_engine(&journal, state).map(drop))
+    each_namespace(&store, start_engine)
 }
 
 /// Gives `take` each item of a backup, and returns the backup's time.
@@ -82,10 +82,15 @@ pub(super) fn each_namespace(
     names.map(|name| check(name).map_err(|cause| Error::InNamespace(name.into(), cause))).collect()
 }
 
+fn start_engine(journal: Journal, state: State) -> Result<(), JournalError> {
+    idle_engine(&journal, state);
+    Ok(())
+}
+
 /// An engine that is never ticked, and so fires nothing.
-pub(super) fn idle_engine(journal: &Journal, state: State) -> Result<Engine, JournalError> {
+pub(super) fn idle_engine(journal: &Journal, state: State) -> Engine {
     let settings = Settings { ids: journal.ids().clone(), memory_budget_bytes: u64::MAX };
-    Ok(Engine::new(state, settings, jiff::tz::db(), Now { wall: wall_time(), steady: 0 })?)
+    Engine::new(state, settings, jiff::tz::db(), Now { wall: wall_time(), steady: 0 })
 }
 
 /// Whether this is a backup of any format, whole or not.

@@ -70,7 +70,7 @@ mod tests {
     fn each_batch_serves_workers_first_and_callers_too_however_slow_they_are() {
         let settings = Settings { ids: Ids::new(0), memory_budget_bytes: u64::MAX };
         let now = Now { wall: 0, steady: 0 };
-        let mut engine = Engine::new(State::default(), settings, jiff::tz::db(), now).unwrap();
+        let mut engine = Engine::new(State::default(), settings, jiff::tz::db(), now);
         let ((sender, mut inbox), (note, noted)) = (Inbox::new(), mpsc::channel());
         let (callers, workers) = (Source::Callers, Source::Workers);
         for (number, source) in [callers, callers, workers, workers].into_iter().enumerate() {
