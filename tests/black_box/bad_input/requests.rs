@@ -61,7 +61,8 @@ async fn any_request_is_answered_and_a_refused_one_changes_nothing() {
             server.client.pause(Target::namespace()).await.unwrap();
             let mut runs = server.client.list_runs(proto::ListRunsRequest::default());
             for _ in 0..10 {
-                runs.try_next().await.unwrap().map(|run| generator.learn("id", run.id));
+                let Some(run) = runs.try_next().await.unwrap() else { break };
+                generator.learn("id", run.id);
             }
             generator.learn("id", worker.welcome().await.worker_id);
             before = Some(state(&raw, &methods).await);

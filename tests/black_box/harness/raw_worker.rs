@@ -106,7 +106,9 @@ impl RawWorker {
     }
 
     pub fn send_if_open(&self, message: WorkRequest) {
-        self.sender.as_ref().map(|sender| sender.send(message));
+        if let Some(sender) = &self.sender {
+            sender.send(message).ok();
+        }
     }
 
     /// Closes its sending side.
