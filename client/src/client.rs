@@ -139,6 +139,10 @@ impl Client {
         self
     }
 
+    pub(crate) fn retry_for(&self) -> Duration {
+        self.retry_for
+    }
+
     /// For calls that may take long: a try gets longer, and retries are timed from the first failure.
     pub(crate) fn patient(&self) -> Self {
         Self { patient: true, ..self.clone() }

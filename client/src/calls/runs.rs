@@ -45,6 +45,7 @@ impl Client {
         let id = id.into();
         let end = clock::now().saturating_add(timeout.unwrap_or(Duration::MAX));
         let one_try = self.clone().with_retry_for(Duration::ZERO);
+        let mut outage_since = None;
         loop {
             let slice = end.saturating_sub(clock::now()).min(WAIT_SLICE);
             if slice.is_zero() {
@@ -57,7 +58,13 @@ impl Client {
                 // has the token's latest secret, if the wait's was revoked.
                 Err(Error::Unavailable(_) | Error::Unauthenticated(_)) => {
                     tokio::time::sleep(RESUME_DELAY).await;
-                    self.get_run(&id).await?
+                    let since = *outage_since.get_or_insert_with(clock::now);
+                    let may_wait = || clock::now().saturating_sub(since) < self.retry_for();
+                    match self.get_run(&id).await {
+                        // To a wait, a full disk is an outage like any other.
+                        Err(Error::Full(_) | Error::Unavailable(_)) if may_wait() => continue,
+                        run => run?,
+                    }
                 }
                 Err(Error::Overloaded(_)) => {
                     tokio::time::sleep(POLL_WHEN_SHED.min(slice)).await;
@@ -65,6 +72,7 @@ impl Client {
                 }
                 reply => required(reply?.run)?,
             };
+            outage_since = None;
             let is_finished = !matches!(run.state(), State::Waiting | State::Running | State::Held);
             if is_finished || clock::now() >= end {
                 return Ok(run);

@@ -48,12 +48,6 @@ fn explain(error: &Error) -> String {
         Error::InvalidCertificate(cause @ CertificateError::NotValidForNameContext { .. }) => {
             format!("its address must be a name that its certificate has: {cause}")
         }
-        // rustls has no variant for this one, which plain `openssl req -x509` leads to.
-        Error::InvalidCertificate(CertificateError::Other(cause))
-            if format!("{cause:?}").contains("CaUsedAsEndEntity") =>
-        {
-            "its certificate is an authority's; give it one with basicConstraints=CA:FALSE".into()
-        }
         Error::AlertReceived(Alert::CertificateRequired) => {
             "it needs a client certificate; give one with --tls-client-cert and --tls-client-key"
                 .into()

@@ -28,6 +28,9 @@ async fn a_wait_goes_on_through_an_outage_until_the_run_has_finished() {
         assert!(first.timeout.unwrap().seconds < 20, "it must fit in a try");
         assert_eq!(first, server.answer(unavailable()).await);
         server.answer::<GetRunRequest>(unavailable()).await;
+        let full: Result<GetRunResponse, _> = Err(Status::resource_exhausted("the disk is full"));
+        server.answer::<GetRunRequest>(full).await;
+        assert_eq!(first, server.answer(unavailable()).await);
         server.answer::<GetRunRequest>(run_in(State::Running)).await;
         assert_eq!(first, server.answer(run_in(State::Failed)).await);
     };

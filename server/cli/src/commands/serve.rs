@@ -53,7 +53,7 @@ pub struct Args {
     /// The most history to keep, in each namespace
     #[arg(long, value_name = "SIZE", value_parser = size, default_value_t = ByteSize(Config::default().retention_bytes))]
     retention_bytes: ByteSize,
-    /// Each namespace's memory for jobs and unfinished runs, past which new work is refused
+    /// All namespaces' memory for jobs and unfinished runs, past which new work is refused
     #[arg(long, value_name = "SIZE", value_parser = size, default_value_t = ByteSize(Config::default().memory_budget_bytes))]
     memory_budget: ByteSize,
 }

@@ -34,9 +34,12 @@ impl Engine {
         } else {
             return Ok(());
         };
-        Err(Refusal::Full(format!(
-            "{used_up}; let runs finish, cancel some, or raise --memory-budget"
-        )))
+        let remedy = if self.state.request_bytes() as u64 > self.bytes() / 2 {
+            "most of it holds recent request ids, so put more runs in each call, wait,"
+        } else {
+            "let runs finish, cancel some,"
+        };
+        Err(Refusal::Full(format!("{used_up}; {remedy} or raise --memory-budget")))
     }
 
     /// Submits stop at the budget, so it takes the jobs' own backlogs to get this far.

@@ -25,6 +25,11 @@ const LABELS_BYTES: usize = 700;
 const CALENDAR_BYTES_PER_BYTE: usize = 8;
 
 impl State {
+    /// The least that the remembered request ids take.
+    pub(crate) fn request_bytes(&self) -> usize {
+        self.request_numbers.len() * REQUEST_BYTES
+    }
+
     /// What the run `id`, which is not among the runs at this moment, adds for its origin. Equal
     /// neighbours share one, so a run between two saves one.
     pub(super) fn origin_bytes(&self, id: RunId, origin: &Shared<Origin>) -> isize {

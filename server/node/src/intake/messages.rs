@@ -1,12 +1,12 @@
 //! Reading a request's messages whole, and weighing each before anything decodes it.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use belfry_proto::limits;
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tonic::{Status, body::Body};
 
 use super::{
@@ -16,6 +16,7 @@ use super::{
 
 /// gRPC puts a byte that says whether it is compressed, and its length, before each message.
 const PREFIX_BYTES: usize = 5;
+const ROOM_POLL: Duration = Duration::from_millis(10);
 
 pub(super) struct Message {
     /// With its prefix.
@@ -102,9 +103,19 @@ impl Messages {
         if is_compressed {
             return Err(Status::unimplemented("the server takes no compressed requests"));
         }
-        let charge = (length > CALL_BYTES).then(|| self.lane.reserve(length)).transpose()?;
+        let charge = if length > CALL_BYTES { Some(self.reserve(length).await?) } else { None };
         let bytes = self.take(PREFIX_BYTES + length).await?;
         Ok(Message { list_bytes: self.method.list_bytes(&bytes[PREFIX_BYTES..])?, bytes, charge })
+    }
+
+    /// A stream waits for room, since ending a worker's would only make it send all again.
+    async fn reserve(&mut self, bytes: usize) -> Result<Charge, Status> {
+        loop {
+            match self.lane.reserve(bytes) {
+                Err(_) if self.method.has_many_requests => sleep(ROOM_POLL).await,
+                outcome => return outcome,
+            }
+        }
     }
 
     async fn take(&mut self, count: usize) -> Result<Bytes, Status> {
@@ -164,6 +175,17 @@ mod tests {
                 assert_eq!(body.frame().await.unwrap().unwrap().into_data().unwrap(), message);
             }
         }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_workers_large_message_waits_for_room_and_is_not_shed() {
+        let lane = Lanes::new(0).of(Kind::Work).clone();
+        let others = lane.reserve(usize::MAX / 2).unwrap();
+        let body = Body::new(http_body_util::Full::new(Bytes::from(pong(CALL_BYTES))));
+        let mut body = Messages::new(body, Method::at("/belfry.v1.Workers/Work"), lane).into_body();
+        assert!(timeout(Duration::from_secs(1), body.frame()).await.is_err());
+        drop(others);
+        assert_eq!(body.frame().await.unwrap().unwrap().into_data().unwrap(), pong(CALL_BYTES));
     }
 
     #[tokio::test(start_paused = true)]
