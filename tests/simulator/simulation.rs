@@ -56,7 +56,7 @@ async fn story(world: Rc<World>) {
     let client = Client::new(&world);
     world.spawn(server::run(world.clone()));
     world.spawn(reader::run(client.clone()));
-    for place in 0..world.number(1..4) {
+    for place in 0..world.pick(&[1, 2, 2, 3, 3]) {
         world.spawn(workers::run(world.clone(), place));
     }
     let users = [

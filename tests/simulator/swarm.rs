@@ -22,7 +22,7 @@ kinds! {
     Feature:
     Backfill, Bounds, CalendarIntervals, Calendars, Cancels, Checkpoints, Children, Cron,
     DailyWindows, Data, Deletes, Drains, Enqueue, FixedDelays, Jitter, Keys, Labels, LargePayloads,
-    Logs, MaxWaiting, Misfire, Moves, NextDelay, OnLost, Once, Overlap, Pauses, Priorities, Queues,
+    Logs, LongHandlers, MaxWaiting, Misfire, Moves, NextDelay, OnLost, Once, Overlap, Pauses, Priorities, Queues,
     Redeclaring, Releases, Replans, Retries, RetryRun, Routing, RunJob, Shards, ShortRetention,
     Snoozes, StubbornHandlers, Timeouts, UniqueKeys,
 }
@@ -53,7 +53,7 @@ kinds! {
     Reset,
     /// A worker's stream drops everything, one way or both, and nobody is told.
     BlackHole,
-    /// For a while nothing passes between a worker and the server.
+    /// For a while nothing passes between a worker and the server, one way or both.
     Partition,
     WorkerFreeze,
     WorkerKill,

@@ -167,7 +167,11 @@ impl World {
 
     /// How long a fault that begins now lasts.
     pub fn spell(&self) -> Duration {
-        let length = self.millis(1..self.pick(&[100, 1200, LONGEST_FAULT_MS]));
+        self.trouble_for(self.millis(1..self.pick(&[100, 1200, LONGEST_FAULT_MS])))
+    }
+
+    /// Notes that a fault which begins now lasts this long.
+    pub fn trouble_for(&self, length: Duration) -> Duration {
         self.trouble_ends.set(self.trouble_ends.get().max(Instant::now() + length));
         trace!(self, "   for {length:?}");
         length

@@ -1,6 +1,6 @@
 //! A worker's stream, from its end of the network to the real `Workers` service.
 
-use std::{cell::Cell, rc::Rc};
+use std::{cell::Cell, rc::Rc, time::Duration};
 
 use futures_util::StreamExt;
 use tokio::{sync::mpsc, time::Instant};
@@ -23,12 +23,27 @@ use crate::{
 pub struct Route {
     pub world: Rc<World>,
     pub name: String,
-    pub partition_ends: Cell<Instant>,
+    /// Until when nothing gets to the server, and until when nothing gets back.
+    blocked: [Cell<Instant>; 2],
 }
 
+const UP: usize = 0;
+const DOWN: usize = 1;
+const WAYS: [&[usize]; 3] = [&[UP], &[DOWN], &[UP, DOWN]];
+
 impl Route {
-    fn arrival(&self) -> Instant {
-        Instant::now().max(self.partition_ends.get()) + self.world.latency(&self.name)
+    pub fn new(world: Rc<World>, name: String) -> Self {
+        Self { world, name, blocked: [Cell::new(Instant::now()), Cell::new(Instant::now())] }
+    }
+
+    pub fn partition(&self, length: Duration) {
+        for &way in self.world.pick(&WAYS) {
+            self.blocked[way].update(|until| until.max(Instant::now() + length));
+        }
+    }
+
+    fn arrival(&self, way: usize) -> Instant {
+        Instant::now().max(self.blocked[way].get()) + self.world.latency(&self.name)
     }
 }
 
@@ -62,23 +77,26 @@ impl Connection {
     }
 
     pub fn send(&self, message: Up) {
-        self.up.send(self.route.arrival(), message);
+        self.up.send(self.route.arrival(UP), message);
     }
 
     fn reply(&self, message: Down) {
-        self.down.send(self.route.arrival(), message);
+        self.down.send(self.route.arrival(DOWN), message);
     }
 
     /// Perhaps breaks it, in one way or another.
     pub fn maybe_break(&self) {
         let Route { world, name, .. } = &*self.route;
         if world.strikes(Fault::Reset, 6, name) {
-            self.up.cut(world.number(0..3), Some((self.route.arrival(), Up::Reset)));
-            self.down.cut(world.number(0..3), Some((self.route.arrival(), Down::Ended)));
+            self.up.cut(world.number(0..3), Some((self.route.arrival(UP), Up::Reset)));
+            self.down.cut(world.number(0..3), Some((self.route.arrival(DOWN), Down::Ended)));
         } else if world.strikes(Fault::BlackHole, 8, name) {
-            let (up, down) = world.pick(&[(true, true), (true, false), (false, true)]);
-            up.then(|| self.up.cut(world.number(0..3), None));
-            down.then(|| self.down.cut(world.number(0..3), None));
+            for &way in world.pick(&WAYS) {
+                match way {
+                    UP => self.up.cut(world.number(0..3), None),
+                    _ => self.down.cut(world.number(0..3), None),
+                }
+            }
         }
     }
 

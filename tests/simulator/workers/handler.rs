@@ -37,7 +37,11 @@ impl Handler {
             updates.log(&firing.attempt, &AtomicUsize::new(0), log_source::Kind::Stdout, &line);
             updates.progress(&firing.attempt, 50.0, "halfway");
         }
-        let longest = if world.is_calm() { 20 } else { world.pick(&[5, 100, 100, 1500, 7000]) };
+        let longest = match world.uses(Feature::LongHandlers, 2) {
+            _ if world.is_calm() => 20,
+            true => 10_000,
+            false => world.pick(&[5, 100, 100, 1500, 7000]),
+        };
         Self {
             is_exclusive: firing.exclusive,
             ends: Instant::now() + world.millis(0..longest),
@@ -50,7 +54,7 @@ impl Handler {
         // The runtime drops a lost attempt at once, if it is exclusive.
         let stops = match self.is_exclusive && reason == StopReason::Lost {
             true => Instant::now(),
-            false if world.uses(Feature::StubbornHandlers, 2) => return,
+            false if world.has(Feature::StubbornHandlers) && !world.one_in(4) => return,
             false => Instant::now() + world.millis(0..50),
         };
         self.cut_short(stops, reason);

@@ -4,7 +4,7 @@ mod connection;
 mod handler;
 mod pipe;
 
-use std::{cell::Cell, collections::BTreeMap, future::pending, rc::Rc, time::Duration};
+use std::{collections::BTreeMap, future::pending, rc::Rc, time::Duration};
 
 use belfry_checker::{Ack, Freeze, Report};
 use belfry_client::{
@@ -26,27 +26,28 @@ use crate::{
 pub async fn run(world: Rc<World>, place: u64) {
     let name = format!("worker{place}");
     let rate = world.clock_rate(&name);
+    let lease = ms(world.pick(&[1000, 1000, 2000, 3000, 8000]));
     let mut hello = api::Hello {
         name: name.clone(),
         handlers: HANDLERS.map(String::from).into(),
         slots: world.pick(&[1, 2, 4, 8]),
-        lease: Some(duration(ms(world.pick(&[1000, 2000, 3000, 4000, 8000])))),
+        lease: Some(duration(lease)),
         labels: labels(),
         ..Default::default()
     };
-    if place > 0 {
+    if place > 0 && world.one_in(2) {
         hello.handlers.truncate(world.number(1..3) as usize);
         hello.queues.extend(world.uses(Feature::Queues, 3).then(|| world.pick(&QUEUES).into()));
         hello.labels.retain(|_, _| world.one_in(2));
     }
-    let partition_ends = Cell::new(Instant::now());
-    let route = Rc::new(Route { world: world.clone(), name, partition_ends });
+    let route = Rc::new(Route::new(world.clone(), name));
     loop {
         let mut process = Process {
             session: Session::new(hello.clone(), world.number(0..u64::MAX)),
             route: &route,
             began: Instant::now(),
             rate,
+            lease,
             connection: None,
             handlers: BTreeMap::new(),
             fences: BTreeMap::new(),
@@ -66,6 +67,7 @@ struct Process<'a> {
     began: Instant,
     /// How fast its clock runs.
     rate: f64,
+    lease: Duration,
     connection: Option<Rc<Connection>>,
     /// By slot.
     handlers: BTreeMap<usize, Handler>,
@@ -116,20 +118,29 @@ impl Process<'_> {
     }
 
     async fn survive_trouble(&mut self) -> bool {
-        let Route { world, name, partition_ends } = &**self.route;
+        let Route { world, name, .. } = &**self.route;
         self.connection.as_ref().inspect(|connection| connection.maybe_break());
-        if world.strikes(Fault::Partition, 10, name) {
-            partition_ends.set(partition_ends.get().max(Instant::now() + world.spell()));
+        if world.strikes(Fault::Partition, 6, name) {
+            self.route.partition(self.outage());
         }
         if world.strikes(Fault::WorkerShutdown, 20, name) {
             self.session.handle_shutdown(self.clock(), world.millis(0..2000));
         }
         if world.strikes(Fault::WorkerFreeze, 12, name) {
             let from = world.now();
-            sleep(world.spell()).await;
+            sleep(self.outage()).await;
             world.history().freezes.push(Freeze { worker: name.clone(), from, until: world.now() });
         }
         !world.strikes(Fault::WorkerKill, 16, name)
+    }
+
+    /// What is hard about a lease happens as it ends, so many outages last about that long.
+    fn outage(&self) -> Duration {
+        let world = &self.route.world;
+        match world.one_in(2) {
+            true => world.trouble_for(self.lease * world.number(70..150) as u32 / 100),
+            false => world.spell(),
+        }
     }
 
     /// When the runtime drops the exclusive handlers that have not stopped, at the very latest.
