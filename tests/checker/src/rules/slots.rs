@@ -190,7 +190,9 @@ impl<'a> Track<'a> {
             self.runs_left = self.runs_left.map(|left| left.saturating_sub(1));
         }
         self.last = (last, last);
-        self.due_by = calendars.slot_by(self.trigger, last);
+        // A result's `next_delay` may have put this slot before the first on the schedule.
+        let latest_first = self.start + length(self.trigger.jitter) - 1;
+        self.due_by = calendars.slot_by(self.trigger, last.max(latest_first));
         self.awaits_runs = true;
     }
 
