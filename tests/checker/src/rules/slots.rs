@@ -25,10 +25,13 @@ pub(super) fn check(history: &History, ledger: &Ledger, verdict: &mut Verdict) {
     let calendars = Calendars::of(history);
     let mut jobs: BTreeMap<&str, BTreeMap<&str, Track>> = BTreeMap::new();
     let mut unfinished: BTreeMap<(&str, &str), usize> = BTreeMap::new();
+    // A fixed delay may have begun before the clock was set back.
+    let mut latest = Micros::MIN;
 
     for (index, event) in history.log().filter(|(_, event)| !event.job.is_empty()) {
         let (kind, tracks) = (event.r#type(), jobs.entry(&event.job).or_default());
         let now = instant(event.time).unwrap_or(0);
+        latest = latest.max(now);
         if matches!(kind, Type::JobScheduled | Type::JobDeleted) {
             *tracks = redeclare(event, ledger.declared[index].job, tracks, &calendars, verdict);
         }
@@ -53,7 +56,7 @@ pub(super) fn check(history: &History, ledger: &Ledger, verdict: &mut Verdict) {
             _ => {}
         }
         if *runs == 0 {
-            track.begin_delay(now);
+            track.begin_delay(latest);
         }
     }
 }
