@@ -6,7 +6,12 @@ use belfry_engine::{Event, RunId, RunQuery, record::FinishedRun};
 use belfry_proto::limits;
 use prost::Message;
 
-use crate::{Journal, JournalError, Position, block::Block, keys, segment};
+use crate::{
+    Journal, JournalError, Position,
+    block::Block,
+    keys,
+    segment::{self, Segment},
+};
 
 /// A page of history.
 #[derive(Debug, Default)]
@@ -38,8 +43,21 @@ impl FinishedRuns {
 impl Journal {
     /// A finished run, unless retention has removed it.
     pub fn finished_run(&self, id: RunId) -> Result<Option<FinishedRun>, JournalError> {
+        self.find_run(id, |segment| segment.finished.contains(id))
+    }
+
+    /// How a run last finished, even if it has just been retried.
+    pub fn last_finish(&self, id: RunId) -> Result<Option<FinishedRun>, JournalError> {
+        self.find_run(id, |segment| segment.finished.contains(id) || segment.retried.contains(id))
+    }
+
+    fn find_run(
+        &self,
+        id: RunId,
+        has_it: impl Fn(&Segment) -> bool,
+    ) -> Result<Option<FinishedRun>, JournalError> {
         let index = self.index.read();
-        let segment = index.segments().rev().find(|segment| segment.finished.contains(id));
+        let segment = index.segments().rev().find(|segment| has_it(segment));
         let positions = segment.map_or(0..0, |segment| segment.positions());
         drop(index);
         // Latest first, since a run that was retried may have finished here twice.

@@ -103,11 +103,13 @@ impl Index {
     fn forget_finish(&mut self, id: RunId, kept: &RwLock<Kept>) {
         self.retries += 1;
         if self.open.finished.remove(id) {
+            self.open.retried.insert(id);
             return;
         }
         match self.sealed.iter_mut().rev().find(|segment| segment.finished.contains(id)) {
             Some(segment) => {
                 segment.finished.remove(id);
+                segment.retried.insert(id);
                 self.unsaved.insert(segment.start);
             }
             None => self

@@ -34,6 +34,8 @@ pub(crate) struct Segment {
     pub times: Option<(Micros, Micros)>,
     /// The runs that finished in it, and have not been retried since.
     pub finished: RoaringTreemap,
+    /// Those that have been retried. It is not stored, so it may lack those from before the load.
+    pub retried: RoaringTreemap,
     /// Some of its runs have blobs, or may be worth keeping.
     pub needs_sifting: bool,
     /// The earliest and the latest of their scheduled times.
@@ -165,6 +167,7 @@ impl Segment {
             last_uptime_ms: stored.last_uptime_ms,
             times: stored.earliest_time.zip(stored.latest_time),
             finished: set(&stored.finished)?,
+            retried: RoaringTreemap::new(),
             needs_sifting: stored.needs_sifting,
             scheduled: stored.earliest_scheduled.zip(stored.latest_scheduled),
             terms: set(&stored.terms)?,

@@ -363,6 +363,8 @@ fn a_retried_run_leaves_its_old_record_wherever_that_was() {
 
         server.retry(id);
         server.commit().unwrap();
+        // A resent result may still be waiting to be judged by it.
+        assert_eq!(server.journal.last_finish(id).unwrap().is_some(), runs_between < 400);
         server = server.reload();
         assert_eq!(server.listed("job", None), [0; 0]);
         assert!(server.journal.finished_run(id).unwrap().is_none());

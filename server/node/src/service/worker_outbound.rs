@@ -147,7 +147,8 @@ impl Unsent {
 
 fn was_reported(journal: &Journal, attempt: Option<AttemptId>) -> Result<bool, JournalError> {
     let Some(attempt) = attempt else { return Ok(false) };
-    Ok(unless_unreadable(journal.finished_run(attempt.run))?
+    // The run may have been retried since the engine found that it had finished.
+    Ok(unless_unreadable(journal.last_finish(attempt.run))?
         .flatten()
         .is_some_and(|run| run.was_reported(attempt)))
 }
