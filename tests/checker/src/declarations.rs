@@ -75,10 +75,10 @@ impl<'a> Changes<'a> {
                         changes.declare(job, response, verdict);
                     }
                 }
-                Exchange::DeleteJob(request, answer @ (Answer::Ok(_) | Answer::NotFound)) => {
-                    if is_new(&request.request_id) {
-                        changes.delete(&request.name, answer.ok().is_some(), verdict);
-                    }
+                Exchange::DeleteJob(request, answer @ (Answer::Ok(_) | Answer::NotFound))
+                    if is_new(&request.request_id) =>
+                {
+                    changes.delete(&request.name, answer.ok().is_some(), verdict);
                 }
                 Exchange::SetQueue(request, Answer::Ok(_)) => {
                     if let Some(queue) =

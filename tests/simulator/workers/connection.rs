@@ -154,7 +154,9 @@ struct Requests(Option<mpsc::UnboundedSender<Result<api::WorkRequest, Status>>>)
 
 impl Requests {
     fn send(&self, item: Result<api::WorkRequest, Status>) {
-        self.0.as_ref().map(|sender| sender.send(item));
+        if let Some(sender) = &self.0 {
+            sender.send(item).ok();
+        }
     }
 }
 
