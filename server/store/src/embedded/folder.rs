@@ -48,8 +48,13 @@ impl Folder {
             sync(&folder.path)?;
             folder.write_format()?;
         }
-        if !sled.try_exists()? && unfinished.try_exists()? {
-            fs::rename(&unfinished, &sled)?;
+        if !sled.try_exists()? {
+            if unfinished.try_exists()? {
+                fs::rename(&unfinished, &sled)?;
+            } else if folder.discarded_sled().try_exists()? && folder.spare_sled().try_exists()? {
+                // The copy had been synced, and was about to be put back.
+                fs::rename(folder.spare_sled(), &sled)?;
+            }
         }
         sync(&folder.path)?;
         Ok(folder)
@@ -66,6 +71,16 @@ impl Folder {
     /// Where a set of sled's files is put together.
     pub(super) fn unnamed_sled(&self) -> PathBuf {
         self.path.join("sled.new")
+    }
+
+    /// A whole copy of sled's files, from before they were opened.
+    pub(super) fn spare_sled(&self) -> PathBuf {
+        self.path.join("sled.spare")
+    }
+
+    /// Where a set of sled's files goes to be deleted.
+    pub(super) fn discarded_sled(&self) -> PathBuf {
+        self.path.join("sled.old")
     }
 
     /// The file that holds all of sled's data.

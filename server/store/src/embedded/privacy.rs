@@ -6,8 +6,16 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 /// What Belfry puts in a data folder.
-const OWN_NAMES: [&str; 7] =
-    ["commands", "format", "format.new", "high-water", "sled", "sled.new", "sled.old"];
+const OWN_NAMES: [&str; 8] = [
+    "commands",
+    "format",
+    "format.new",
+    "high-water",
+    "sled",
+    "sled.new",
+    "sled.old",
+    "sled.spare",
+];
 const OTHERS: u32 = 0o077;
 /// Marks a folder such as `/tmp`.
 const STICKY: u32 = 0o1000;

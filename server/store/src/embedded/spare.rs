@@ -21,32 +21,47 @@ pub(super) fn sparing_damaged_files<T>(
     folder: &Folder,
     open: impl FnOnce() -> Result<T, Fault>,
 ) -> Result<T, Fault> {
+    let (sled, unnamed, spare, rubbish) =
+        (folder.sled(), folder.unnamed_sled(), folder.spare_sled(), folder.discarded_sled());
+    let tidy = || remove_if_there(&unnamed).and_then(|()| remove_if_there(&rubbish));
     // A start that finds only the copy gives it its name, so a kill between the renames is harmless.
-    let (sled, copy, harmed) =
-        (folder.sled(), folder.unnamed_sled(), folder.path().join("sled.old"));
-    let tidy = || remove_if_there(&copy).and_then(|()| remove_if_there(&harmed));
-    let put_back = || {
-        sync_all_in(&copy)?;
-        fs::rename(&sled, &harmed)?;
-        fs::rename(&copy, &sled)?;
+    let put_back = |copy: &Path| {
+        sync_all_in(copy)?;
+        fs::rename(&sled, &rubbish)?;
+        fs::rename(copy, &sled)?;
         sync(folder.path())
     };
 
     tidy()?;
+    // An interrupted start's copy may be the only untouched one. A power cut may as well have left
+    // it hollow, so it is neither replaced nor put back.
+    let has_earlier_copy = spare.try_exists()?;
     let disk = Disk::measure(&folder.data())?;
     let fits = disk.file <= MAX_COPIED_BYTES && 2 * disk.file + disk.margin <= disk.free;
-    let is_copied = fits && copy_files(&sled, &copy).is_ok();
+    let is_copied = fits && copy_files(&sled, &unnamed).is_ok();
     if !is_copied {
         tidy()?;
         disk.make_room_to_open(&folder.data())?;
+    } else if !has_earlier_copy {
+        fs::rename(&unnamed, &spare)?;
     }
+
     let mut opened = contain(open);
     if let Err(Fault::Damaged(detail)) = &mut opened {
         if is_copied {
-            put_back()?;
+            put_back(if has_earlier_copy { &unnamed } else { &spare })?;
         } else {
             detail.push_str(" (it was too large to copy first, so this start may have altered it)");
         }
+        if has_earlier_copy {
+            sync_all_in(&spare)?;
+            detail.push_str(
+                " (an interrupted start may have altered `sled`; `sled.spare` is the copy that it made first)",
+            );
+        }
+    } else if opened.is_ok() && spare.try_exists()? {
+        // Half of a copy must not keep the name of a whole one.
+        fs::rename(&spare, &rubbish)?;
     }
     tidy()?;
     opened

@@ -91,14 +91,44 @@ fn a_store_that_was_refused_is_whole_once_the_damage_is_undone() {
 #[test]
 fn a_kill_while_copying_or_putting_back_leaves_a_folder_that_opens() {
     let folder = filled(3);
-    let path = |name| folder.path().join(name);
-    for (whole, rubbish) in [("sled", "sled.new"), ("sled.new", "sled.old"), ("sled", "sled.old")] {
+    let path = |name: &str| folder.path().join(name);
+    for (whole, rubbish) in [
+        ("sled", "sled.new"),
+        ("sled.new", "sled.old"),
+        ("sled.spare", "sled.old"),
+        ("sled", "sled.old"),
+    ] {
         fs::rename(path("sled"), path(whole)).unwrap();
         fs::create_dir(path(rubbish)).unwrap();
         fs::write(path(rubbish).join("db"), "half written").unwrap();
         assert_eq!(workload::check(&SledStore::open(folder.path()).unwrap()), 3);
-        assert!(!path("sled.new").exists() && !path("sled.old").exists());
+        assert!(["sled.new", "sled.old", "sled.spare"].iter().all(|name| !path(name).exists()));
     }
+}
+
+#[test]
+fn the_copy_of_an_interrupted_start_is_kept_and_named_until_the_folder_opens() {
+    let folder = filled(40);
+    let path = |name| folder.path().join(name);
+    let refusal = || SledStore::open(folder.path()).err().expect("it opened").to_string();
+    let whole = fs::read(path("sled/db")).unwrap();
+
+    // This start ends, as if killed, once the copy is made: sled cannot open a `conf` like this.
+    fs::rename(path("sled/conf"), path("conf")).unwrap();
+    fs::create_dir(path("sled/conf")).unwrap();
+    refusal();
+    for copy in [path("sled/conf"), path("sled.spare/conf")] {
+        fs::remove_dir(&copy).unwrap();
+        fs::copy(path("conf"), copy).unwrap();
+    }
+    fs::write(path("sled/db"), &whole[..1000]).unwrap();
+    assert_refused(folder.path(), "`sled.spare` is the copy");
+    assert!(fs::read(path("sled.spare/db")).unwrap() == whole);
+
+    fs::write(path("sled/db"), whole).unwrap();
+    fs::write(path("sled.spare/db"), "hollow after a power cut").unwrap();
+    assert_eq!(workload::check(&SledStore::open(folder.path()).unwrap()), 40);
+    assert!(!path("sled.spare").exists());
 }
 
 #[test]
