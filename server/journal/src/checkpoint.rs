@@ -26,6 +26,7 @@ pub(crate) struct Manifest {
 impl Journal {
     /// Whether the log since the last checkpoint has outgrown it, or retention is waiting for one.
     pub fn wants_checkpoint(&self, running_for: Duration) -> bool {
+        let must_make_room = self.must_make_room();
         let index = self.index.read();
         let Manifest { position, bytes, .. } = index.checkpoint;
         let held_back = index.oldest_saved().filter(|oldest| oldest.end > position);
@@ -33,7 +34,8 @@ impl Journal {
         let enough =
             if held_back.is_some() && is_too_large { bytes } else { bytes.max(MIN_LOG_BYTES) };
         index.bytes_since_checkpoint > enough
-            || held_back.is_some_and(|oldest| self.has_expired(oldest, running_for))
+            || held_back
+                .is_some_and(|oldest| must_make_room || self.has_expired(oldest, running_for))
     }
 
     /// Stores `snapshot`, which is the state at `position`. The log must have reached that.

@@ -45,6 +45,10 @@ impl Index {
         self.sealed_bytes.saturating_add(self.open.stored_bytes)
     }
 
+    pub fn sealed_bytes(&self) -> u64 {
+        self.sealed_bytes
+    }
+
     /// Oldest first.
     pub fn segments(&self) -> impl DoubleEndedIterator<Item = &Segment> {
         self.sealed.iter().chain([&self.open])

@@ -44,10 +44,17 @@ impl Journal {
 
     /// The oldest segment, if it is past a limit and the checkpoint covers it.
     fn doomed_segment(&self, running_for: Duration) -> Option<Segment> {
+        let must_make_room = self.must_make_room();
         let index = self.index.read();
-        let is_too_large = index.stored_bytes() > self.retention.bytes;
+        let is_too_large = must_make_room || index.stored_bytes() > self.retention.bytes;
         let oldest = index.oldest_saved().filter(|oldest| oldest.end <= index.checkpoint.position);
         oldest.filter(|oldest| is_too_large || self.has_expired(oldest, running_for)).cloned()
+    }
+
+    /// Whether the store needs the room that history takes, although it may be within its limits.
+    pub(crate) fn must_make_room(&self) -> bool {
+        let bytes = self.index.read().sealed_bytes();
+        self.space.store.offer_room(&self.space.namespace, bytes)
     }
 
     fn trim_segment(&self, segment: &Segment) -> Result<(), JournalError> {

@@ -73,14 +73,11 @@ impl Space {
     }
 
     pub fn delete(&self, keys: impl IntoIterator<Item = Key>) -> Result<(), JournalError> {
-        let mut batch = Batch::default();
-        for key in keys {
-            batch.delete(key);
-            if batch.len() >= DELETES_PER_COMMIT {
-                self.commit(std::mem::take(&mut batch))?;
-            }
+        let keys: Vec<Key> = keys.into_iter().collect();
+        for keys in keys.chunks(DELETES_PER_COMMIT) {
+            self.store.discard(&self.namespace, self.epoch, keys)?;
         }
-        self.commit(batch)
+        Ok(())
     }
 
     /// Returns how many keys there were.

@@ -17,6 +17,12 @@ pub struct Batch {
 }
 
 impl Batch {
+    pub(crate) fn deleting(keys: &[Vec<u8>]) -> Batch {
+        let mut batch = Batch::default();
+        keys.iter().for_each(|key| batch.delete(key.clone()));
+        batch
+    }
+
     /// Sets a key, of at most [`MAX_KEY_BYTES`](crate::MAX_KEY_BYTES), to a value of up to a few MiB.
     pub fn put(&mut self, key: Vec<u8>, value: Vec<u8>) {
         self.bytes += key.len() + value.len();

@@ -62,6 +62,11 @@ pub trait Store: Send + Sync + 'static {
     /// error the batch may have landed or not: call [`acquire`](Store::acquire), then read.
     fn commit(&self, namespace: &str, epoch: Epoch, batch: Batch) -> Result<(), StoreError>;
 
+    /// Deletes keys in order, perhaps in several commits. After an error, the first few may be gone.
+    fn discard(&self, namespace: &str, epoch: Epoch, keys: &[Vec<u8>]) -> Result<(), StoreError> {
+        self.commit(namespace, epoch, Batch::deleting(keys))
+    }
+
     /// The key's value, if it has one.
     fn get(&self, namespace: &str, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError>;
 
@@ -86,5 +91,11 @@ pub trait Store: Send + Sync + 'static {
     /// and a writer should ask after each commit and now and then.
     fn shortage(&self) -> Option<Shortage> {
         None
+    }
+
+    /// Notes that the namespace could do without this many bytes, and says whether it should delete
+    /// some now: room is short, and all that has lately been offered would make enough.
+    fn offer_room(&self, _namespace: &str, _bytes: u64) -> bool {
+        false
     }
 }

@@ -14,6 +14,7 @@ use crate::harness::*;
 const SMALL_DISK_BYTES: u64 = 40 << 20;
 const LARGE_BYTES: usize = 256 * 1024;
 const NEARLY_FULL: &str = "data is nearly full";
+const TRIMMED_EARLY: &str = "trimmed early";
 const FULL: &str = "data is full";
 
 fn limit_files(server: &mut Server, bytes: Option<u64>) {
@@ -116,6 +117,46 @@ async fn on_a_nearly_full_disk_only_new_work_is_refused_until_trimming_makes_roo
         put_data_on(&disk, &folder);
         fill_with_work_and_then_do_it(with_short_history(folder).await).await;
     }
+}
+
+/// A server with the default retention, which is far more than its disk.
+async fn on_a_disk_of(bytes: u64) -> Server {
+    let mut server = Server::launch(Folder::new(), &["serve"], &[]).await;
+    limit_files(&mut server, Some(bytes));
+    server
+}
+
+#[tokio::test]
+async fn cancelling_a_backlog_that_fills_the_disk_makes_room_at_the_cost_of_history() {
+    let server = on_a_disk_of(2 * SMALL_DISK_BYTES).await;
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut run = || NewRun::new("h").payload(noise(&mut random, LARGE_BYTES));
+    let waiting = server.client.enqueue(NewRun::new("other")).await.unwrap();
+    for _ in 0..2 {
+        while server.client.enqueue(run()).await.is_ok() {}
+        let backlog = proto::RunFilter { handler: "h".into(), ..Default::default() };
+        server.client.cancel_runs(backlog, false).await.unwrap();
+        await_room(&server).await;
+    }
+    assert_eq!(server.run(&waiting).await.state(), State::Waiting);
+    assert_has(&server.process.stderr(), TRIMMED_EARLY);
+    assert!(!server.process.stderr().contains("ERROR"), "a write failed");
+}
+
+#[tokio::test]
+async fn results_that_outgrow_the_disk_push_out_only_the_oldest_history() {
+    let server = on_a_disk_of(2 * SMALL_DISK_BYTES).await;
+    let count = 2 * SMALL_DISK_BYTES as usize / LARGE_BYTES;
+    let ids = server.client.enqueue_all(vec![NewRun::new("h"); count]).await.unwrap();
+    let output = || noise(&mut fastrand::Rng::with_seed(2), LARGE_BYTES);
+    let handler = move |_, (): ()| async move { Outcome::success().output(output()) };
+    let _worker = start_worker(server.rust_worker().slots(1).lease(HOUR).handle("h", handler));
+
+    server.await_state(&ids[count - 1], State::Succeeded).await;
+    await_room(&server).await;
+    assert!(server.run(&ids[count - 10]).await.output == Some(output()));
+    server.client.get_run(&ids[0]).await.unwrap_err();
+    assert!(!server.process.stderr().contains("ERROR"), "a write failed");
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

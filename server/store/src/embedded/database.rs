@@ -10,7 +10,9 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::fault::{Fault, contain};
 use super::folder::{Folder, sync_all_in};
-use super::layout::{SEGMENT_BYTES, Space, TALLY_KEY, Tally, spacer_keys, take};
+use super::layout::{
+    FIRST_SPACER_KEY, Head, SEGMENT_BYTES, Space, TALLY_KEY, Tally, spacer_keys, take,
+};
 use super::mark::Mark;
 use super::periodic::Periodic;
 use super::plan::Plan;
@@ -20,10 +22,12 @@ use super::snapshot::{Snapshot, reclaim};
 use super::spare::sparing_damaged_files;
 use super::sync::syncs;
 use crate::batch::Changes;
-use crate::{Epoch, StoreError};
+use crate::{BATCH_FULL_BYTES, Epoch, StoreError};
 
 /// Reads are mostly of what was just written, and the system's cache holds the rest.
 const CACHE_BYTES: u64 = 32 * 1024 * 1024;
+/// sled rewrites a node after this many changes to it.
+const CHANGES_PER_REWRITE: usize = 10;
 
 pub(super) struct Database {
     sled: sled::Db,
@@ -121,6 +125,39 @@ impl Database {
                 changes.iter().map(|(key, value)| (space.key(key), value.as_deref())),
             )?;
         }
+        drop(writer);
+        reclaim();
+        Ok(())
+    }
+
+    /// How many of the first keys it takes for their values to fill a batch, and the size of those.
+    pub(super) fn batchful(
+        &self,
+        space: &Space,
+        keys: &[Vec<u8>],
+    ) -> Result<(usize, usize), Fault> {
+        self.check_open()?;
+        let (mut count, mut bytes) = (0, 0);
+        while count < keys.len() && bytes < BATCH_FULL_BYTES {
+            if let Some(record) = self.sled.get(space.key(&keys[count]))? {
+                bytes += Head::decode(&record)?.0.length;
+            }
+            count += 1;
+        }
+        Ok((count, bytes))
+    }
+
+    /// Has sled move up to this many pages out of nearly empty segments, so that it can reuse them
+    /// (guard 7). It has no call for that, but moves one whenever it rewrites a node.
+    pub(super) fn clean(&self, pages: usize) -> Result<(), Fault> {
+        let writer = self.writer()?;
+        self.or_fail(|| {
+            for change in (0..pages * CHANGES_PER_REWRITE).rev() {
+                // A write that changes nothing is skipped. The last leaves the spacer empty again.
+                self.sled.insert(FIRST_SPACER_KEY, &[0u8][..change % 2])?;
+            }
+            Ok(())
+        })?;
         drop(writer);
         reclaim();
         Ok(())

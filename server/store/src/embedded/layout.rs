@@ -17,6 +17,8 @@ use crate::limits::check_namespace;
 use crate::{MAX_KEY_BYTES, MAX_NAMESPACE_BYTES, StoreError};
 
 pub(super) const TALLY_KEY: &[u8] = b"c";
+/// It shares the tally's small node.
+pub(super) const FIRST_SPACER_KEY: &[u8] = b"d\0";
 pub(super) const ALL_HEADS: Range<&[u8]> = b"e"..b"l";
 
 /// sled moves a tree node above a quarter of a segment to a blob file, which it never syncs (guard 2).

@@ -19,19 +19,25 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::thread;
 use std::time::{Duration, Instant};
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{Mutex, MutexGuard, RwLock};
 
 use self::database::Database;
 use self::fault::{Fault, contain};
 use self::folder::Folder;
 use self::gauge::Gauge;
-use self::layout::Space;
+use self::layout::{SEGMENT_BYTES, Space};
 use crate::{Batch, Entry, Epoch, Shortage, Store, StoreError};
 
 /// The least time between two attempts to reopen on a full disk, however many namespaces ask.
 const FULL_DISK_PAUSE: Duration = Duration::from_millis(250);
+/// The wait after each segment that is taken from the last of the disk. In it sled cleans once, and
+/// trimming gets ahead of whatever is filling the disk.
+const GROWTH_PAUSE: Duration = Duration::from_millis(500);
+/// Half as much cleaning was enough to hold the file's growth to 3 MiB while 100 MiB were deleted.
+const DELETED_BYTES_PER_CLEANED_PAGE: usize = 8 * 1024;
 
 /// A [`Store`] in a folder on a local disk, for one process at a time.
 pub struct SledStore {
@@ -86,6 +92,19 @@ impl SledStore {
         contain(|| action(database)).map_err(|fault| fault.in_folder(self.folder.path()))
     }
 
+    fn read_gauge(&self) -> MutexGuard<'_, Gauge> {
+        // While the store is closed or the disk cannot be measured, the last reading stands.
+        let _ = self.with_database(|database| {
+            Ok(self.gauge.lock().read(&self.folder, database.live_bytes())?)
+        });
+        self.gauge.lock()
+    }
+
+    /// How many segments sled's file has. It adds one only when it has none to reuse.
+    fn segments(&self) -> u64 {
+        self.folder.data().metadata().map_or(0, |file| file.len().div_ceil(SEGMENT_BYTES as u64))
+    }
+
     /// sled repeats a write error until it is reopened, and shows writes that the disk never took.
     fn reopen_if_failed(&self) -> Result<(), StoreError> {
         let works = |database: &Option<Database>| {
@@ -127,7 +146,32 @@ impl Store for SledStore {
     fn commit(&self, namespace: &str, epoch: Epoch, batch: Batch) -> Result<(), StoreError> {
         let space = Space::of(namespace)?;
         let changes = batch.into_changes()?;
-        self.with_database(|database| database.commit(&space, epoch, &changes))
+        let is_in_margin =
+            self.gauge.lock().tight_disk().is_some_and(|disk| disk.free < disk.margin);
+        let segments = is_in_margin.then(|| self.segments());
+        self.with_database(|database| database.commit(&space, epoch, &changes))?;
+        if segments.is_some_and(|before| self.segments() > before) {
+            thread::sleep(GROWTH_PAUSE);
+        }
+        Ok(())
+    }
+
+    /// sled writes in order to delete, and reuses nothing during a commit. So on a tight disk each
+    /// commit deletes little, and what it has freed is collected before the next.
+    fn discard(&self, namespace: &str, epoch: Epoch, keys: &[Vec<u8>]) -> Result<(), StoreError> {
+        if self.read_gauge().tight_disk().is_none() {
+            return self.commit(namespace, epoch, Batch::deleting(keys));
+        }
+        let (space, mut rest) = (Space::of(namespace)?, keys);
+        while !rest.is_empty() {
+            let (count, bytes) = self.with_database(|database| database.batchful(&space, rest))?;
+            self.commit(namespace, epoch, Batch::deleting(&rest[..count]))?;
+            self.with_database(|database| {
+                database.clean(bytes.div_ceil(DELETED_BYTES_PER_CLEANED_PAGE))
+            })?;
+            rest = &rest[count..];
+        }
+        Ok(())
     }
 
     fn get(&self, namespace: &str, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
@@ -160,10 +204,10 @@ impl Store for SledStore {
     }
 
     fn shortage(&self) -> Option<Shortage> {
-        // While the store is closed or the disk cannot be measured, the last reading stands.
-        let _ = self.with_database(|database| {
-            Ok(self.gauge.lock().read(&self.folder, database.live_bytes())?)
-        });
-        self.gauge.lock().shortage(&self.folder)
+        self.read_gauge().shortage(&self.folder)
+    }
+
+    fn offer_room(&self, namespace: &str, bytes: u64) -> bool {
+        self.read_gauge().offer(namespace, bytes)
     }
 }
