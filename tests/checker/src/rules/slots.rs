@@ -133,9 +133,10 @@ impl<'a> Track<'a> {
         if timing(trigger) == timing(self.trigger) {
             return track;
         }
+        // The last slot moves with the jitter, which a fixed delay's slots do not have.
+        track.last.1 += length(trigger.jitter);
         if trigger.jitter != self.trigger.jitter {
-            let (low, high) = self.last;
-            track.last = (low - length(self.trigger.jitter), high + length(trigger.jitter));
+            track.last.0 -= length(self.trigger.jitter);
         }
         track.start = instant(trigger.start_time).unwrap_or(self.start);
         (track.awaits_runs, track.runs_left) = (false, trigger.count);
