@@ -4,12 +4,10 @@ use std::time::Duration;
 
 use belfry_client::{NewRun, Queue};
 
-use super::rig::{HANDLER, Rig};
+use super::{conditions::HANDLER, crew::HOLDER, rig::Rig};
 
 const KEY: &str = "taken";
-const QUEUE: &str = "limited";
-/// The handler that holds the key. It does not end until it is told to stop.
-pub const HOLDER: &str = "hold";
+pub const QUEUE: &str = "limited";
 
 pub async fn add(rig: &Rig, count: u32) -> anyhow::Result<()> {
     if count == 0 {
@@ -27,7 +25,7 @@ pub async fn add(rig: &Rig, count: u32) -> anyhow::Result<()> {
         NewRun::new("missing"),
     ];
     for run in kinds {
-        rig.enqueue(count.div_ceil(3), run).await?;
+        rig.enqueue(count.div_ceil(3), |_| run.clone()).await?;
     }
     Ok(())
 }

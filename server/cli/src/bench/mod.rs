@@ -3,63 +3,105 @@
 
 mod blocked;
 mod burst;
+mod calls;
+mod conditions;
+mod crew;
+mod cron;
+mod hold;
+mod progress;
+mod readers;
 mod rig;
+mod serial;
 mod server;
 mod steady;
+mod submit;
+mod timings;
 
-use clap::ValueEnum;
-use serde_json::json;
+use anyhow::ensure;
+use clap::{ValueEnum, value_parser};
+use serde_json::{Value, json};
 
-use self::rig::Rig;
+use self::{conditions::Conditions, rig::Rig};
 use crate::text;
 
 #[derive(clap::Args)]
 pub struct Args {
     workload: Workload,
-    /// Runs in a burst
-    #[arg(long, default_value_t = 100_000, value_parser = clap::value_parser!(u32).range(1..=10_000_000))]
-    n: u32,
-    /// Triggers in steady, each firing once a second
-    #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u32).range(1..=steady::MAX_TRIGGERS))]
-    k: u32,
-    /// In steady, double K until a run fails
+    /// Runs in burst (100,000), serial (10,000), hold and calls (1,000,000); jobs in cron (1,000,000)
+    #[arg(long, value_parser = value_parser!(u32).range(1..=100_000_000))]
+    n: Option<u32>,
+    /// Triggers in steady, each firing once a second (1,000)
+    #[arg(long, value_parser = value_parser!(u32).range(1..=steady::MAX_TRIGGERS))]
+    k: Option<u32>,
+    /// In steady, double K until a result fails
     #[arg(long)]
     ladder: bool,
-    /// Length of steady's window
-    #[arg(long, default_value_t = 15, value_parser = clap::value_parser!(u32).range(1..=3600))]
-    seconds: u32,
+    /// Length of each phase of submit (3), steady's window (15), hold's load at most (60) and cron's idle time (10)
+    #[arg(long, value_parser = value_parser!(u32).range(1..=86_400))]
+    seconds: Option<u32>,
     /// How many results to take, each on a fresh server
-    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=100))]
+    #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..=100))]
     repeat: u32,
-    /// First add this many runs that cannot start: a third each for a key, a queue's limit and a missing handler
-    #[arg(long, default_value_t = 0, value_parser = clap::value_parser!(u32).range(..=10_000_000))]
-    blocked: u32,
-    /// The worker's slots
-    #[arg(long, default_value_t = 2000)]
-    slots: u32,
+    #[command(flatten)]
+    conditions: Conditions,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Workload {
+    /// Acknowledged submits from one caller, from 64, and in batches
+    Submit,
     /// N runs fall due at one instant: the rate until the last result is on disk
     Burst,
     /// K recurring triggers: how late their handlers start
     Steady,
+    /// N runs that may not overlap: hand-offs a second
+    Serial,
+    /// N runs wait: memory, disk, and the time from `kill -9` to the next run
+    Hold,
+    /// N cron jobs in mixed zones: declare, list, idle, restart, and a tenth due in one second
+    Cron,
+    /// The time of each call, with N finished runs and a tenth as many jobs and waiting runs
+    Calls,
+}
+
+impl Args {
+    /// Refuses an option that the workload would ignore.
+    fn check(&self) -> anyhow::Result<()> {
+        use Workload::{Burst, Calls, Cron, Hold, Serial, Steady, Submit};
+        let options: [(&str, bool, &[Workload]); 5] = [
+            ("--n", self.n.is_some(), &[Burst, Serial, Hold, Cron, Calls]),
+            ("--k", self.k.is_some(), &[Steady]),
+            ("--ladder", self.ladder, &[Steady]),
+            ("--seconds", self.seconds.is_some(), &[Submit, Steady, Hold, Cron]),
+            ("--names", self.conditions.names > 0, &[Submit, Burst, Steady, Hold, Cron]),
+        ];
+        for (option, is_given, workloads) in options {
+            ensure!(
+                !is_given || workloads.contains(&self.workload),
+                "{option} does not apply to this workload"
+            );
+        }
+        Ok(())
+    }
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
+    args.check()?;
+    // As a task, like the callers in a server of the user's, and not on the thread that waits for it.
+    tokio::spawn(repeat(args)).await?
+}
+
+async fn repeat(args: Args) -> anyhow::Result<()> {
     for _ in 0..args.repeat {
-        let mut k = args.k;
+        let mut k = args.k.unwrap_or(1000);
         loop {
-            let rig = Rig::start(args.slots).await?;
-            blocked::add(&rig, args.blocked).await?;
-            let mut result = match args.workload {
-                Workload::Burst => burst::measure(&rig, args.n).await?,
-                Workload::Steady => steady::measure(&rig, k, args.seconds).await?,
-            };
+            let mut rig = Rig::start(args.conditions.clone()).await?;
+            let mut result = measure(&mut rig, &args, k).await?;
             rig.stop().await?;
             result["peer"] = json!("belfry");
-            result["settings"] = json!({ "slots": args.slots, "blocked": args.blocked });
+            result["workload"] =
+                json!(args.workload.to_possible_value().as_ref().map(|value| value.get_name()));
+            result["settings"] = args.conditions.to_json();
             text::print(&result.to_string())?;
             k *= 2;
             if !args.ladder || result["pass"] != true || i64::from(k) > steady::MAX_TRIGGERS {
@@ -68,4 +110,18 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         }
     }
     Ok(())
+}
+
+async fn measure(rig: &mut Rig, args: &Args, k: u32) -> anyhow::Result<Value> {
+    let n = |usual| args.n.unwrap_or(usual);
+    let seconds = |usual| args.seconds.unwrap_or(usual);
+    match args.workload {
+        Workload::Submit => submit::measure(rig, seconds(3)).await,
+        Workload::Burst => burst::measure(rig, n(100_000)).await,
+        Workload::Steady => steady::measure(rig, k, seconds(15)).await,
+        Workload::Serial => serial::measure(rig, n(10_000)).await,
+        Workload::Hold => hold::measure(rig, n(1_000_000), seconds(60)).await,
+        Workload::Cron => cron::measure(rig, n(1_000_000), seconds(10)).await,
+        Workload::Calls => calls::measure(rig, n(1_000_000)).await,
+    }
 }

@@ -1,140 +1,165 @@
-//! What the workloads share: a warm server, a client, and a worker that notes each start.
+//! What the workloads share: a warm server, a client, and workers that note each start.
 
-use std::{
-    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
-    sync::Arc,
-    time::{Duration, Instant, SystemTime},
-};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{bail, ensure};
-use belfry_client::{Client, Context, NewRun, StreamExt, TryStreamExt, Worker, proto};
-use belfry_proto::DEFAULT_NAME;
-use parking_lot::Mutex;
-use tokio::{sync::oneshot, task::JoinHandle};
+use belfry_client::{Client, Job, StreamExt, TryStreamExt, proto};
+use futures_util::{future, stream};
+use tokio::task::JoinSet;
 
-use super::{blocked::HOLDER, server::Server};
+use super::{
+    blocked,
+    conditions::Conditions,
+    crew::{Crew, Start, identity},
+    progress, readers,
+    server::Server,
+};
 
-pub const HANDLER: &str = "noop";
-const BATCH: u32 = 1000;
-const WARM_UP_RUNS: u32 = 5 * BATCH;
+pub const CALLERS: usize = 64;
+pub const SECOND: Duration = Duration::from_secs(1);
+pub const DAY: Duration = Duration::from_secs(24 * 3600);
+const WARM_UP_BATCHES: u32 = 5;
 const POLL: Duration = Duration::from_millis(1);
 /// A workload that makes no progress for this long has failed.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-/// One call of the handler.
-pub struct Start {
-    /// Tells its slot, or its enqueued run, from all others.
-    identity: u64,
-    pub scheduled: SystemTime,
-    pub started: SystemTime,
-}
-
 pub struct Rig {
     pub client: Client,
+    pub conditions: Conditions,
+    pub crew: Crew,
+    pub server: Server,
     /// How long one run took to enqueue while warming up.
     pub load_time_per_run: Duration,
-    starts: Arc<Mutex<Vec<Start>>>,
-    server: Server,
-    worker: JoinHandle<Result<(), belfry_client::Error>>,
-    stop_worker: oneshot::Sender<()>,
+    readers: JoinSet<()>,
 }
 
 impl Rig {
-    pub async fn start(slots: u32) -> anyhow::Result<Self> {
-        let server = Server::start().await?;
-        let client = Client::connect(&server.url).await?;
-        let starts = Arc::<Mutex<Vec<Start>>>::default();
-        let noted = starts.clone();
-        let worker = Worker::new(client.clone()).slots(slots).handle(
-            HANDLER,
-            move |context: Context, ()| {
-                let noted = noted.clone();
-                async move { noted.lock().push(Start::now(&context)) }
-            },
-        );
-        let worker = worker
-            .handle(HOLDER, |_: Context, ()| std::future::pending::<()>())
-            .grace(Duration::ZERO);
-        let (stop_worker, stopped) = oneshot::channel();
-        let worker = tokio::spawn(worker.run_until(stopped));
-        let mut rig =
-            Self { client, load_time_per_run: Duration::ZERO, starts, server, worker, stop_worker };
+    pub async fn start(conditions: Conditions) -> anyhow::Result<Self> {
+        crate::commands::serve::allow_many_files();
+        let server = Server::start(&conditions).await?;
+        let client = server.client()?.connected().await?;
+        let crew = Crew::start(&client, &conditions).await?;
+        let readers = readers::start(conditions.readers, || server.client()).await?;
+        let load_time_per_run = Duration::ZERO;
+        let mut rig = Self { client, conditions, crew, server, load_time_per_run, readers };
 
-        let began = Instant::now();
-        rig.enqueue(WARM_UP_RUNS, NewRun::new(HANDLER)).await?;
-        rig.load_time_per_run = began.elapsed() / WARM_UP_RUNS;
-        rig.wait_until_recorded(WARM_UP_RUNS).await?;
-        rig.take_starts()?;
+        let (count, began) = (WARM_UP_BATCHES * rig.conditions.batch(), Instant::now());
+        let made = rig.enqueue(count, |number| rig.conditions.run(number)).await?;
+        rig.load_time_per_run = began.elapsed() / count;
+        rig.wait_until_recorded(count).await?;
+        rig.check_each_ran_once(made)?;
+        blocked::add(&rig, rig.conditions.blocked).await?;
         Ok(rig)
     }
 
-    /// Submits in batches, from two callers.
-    pub async fn enqueue(&self, count: u32, run: NewRun) -> anyhow::Result<()> {
-        let batches = (0..count).step_by(BATCH as usize).map(|first| {
-            self.client.enqueue_all((first..count.min(first + BATCH)).map(|_| run.clone()))
-        });
-        let calls = futures_util::stream::iter(batches).buffer_unordered(2);
-        Ok(calls.try_for_each(async |_| Ok(())).await?)
+    /// Submits in batches, from two callers. Returns each run's [`identity`].
+    pub async fn enqueue<Run: Into<proto::NewRun>>(
+        &self,
+        count: u32,
+        run: impl Fn(u32) -> Run + Sync,
+    ) -> anyhow::Result<Vec<u64>> {
+        self.enqueue_until(count, Instant::now() + DAY, run).await
     }
 
-    /// Waits until the handler has been called `count` times and every result is on disk.
+    /// Like [`Rig::enqueue`], and starts no batch after `deadline`.
+    pub async fn enqueue_until<Run: Into<proto::NewRun>>(
+        &self,
+        count: u32,
+        deadline: Instant,
+        run: impl Fn(u32) -> Run + Sync,
+    ) -> anyhow::Result<Vec<u64>> {
+        let (size, bar) = (self.conditions.batch(), progress::bar("submitting", count));
+        let firsts = (0..count).step_by(size as usize).take_while(|_| Instant::now() < deadline);
+        let batch = |first: u32| -> Vec<proto::NewRun> {
+            (first..count.min(first + size)).map(|number| run(number).into()).collect()
+        };
+        let calls = stream::iter(firsts.map(|first| self.client.enqueue_all(batch(first)))).boxed();
+        let (mut calls, mut made) = (calls.buffer_unordered(2), Vec::new());
+        while let Some(ids) = calls.try_next().await? {
+            bar.inc(ids.len() as u64);
+            made.extend(ids.iter().map(|id| identity(id)));
+        }
+        Ok(made)
+    }
+
+    /// Declares jobs from 64 callers.
+    pub async fn declare(
+        &self,
+        jobs: impl ExactSizeIterator<Item = Job> + Send,
+    ) -> anyhow::Result<()> {
+        let bar = progress::bar("declaring", jobs.len() as u64);
+        let calls = stream::iter(bar.wrap_iter(jobs).map(|job| self.client.schedule(job))).boxed();
+        Ok(calls.buffer_unordered(CALLERS).try_for_each(|_| future::ok(())).await?)
+    }
+
+    /// Waits until handlers have been called `count` times and every result is on disk.
     pub async fn wait_until_recorded(&self, count: u32) -> anyhow::Result<()> {
+        let bar = progress::bar("running", count);
         let (mut seen, mut progressed) = (0, Instant::now());
         loop {
-            let started = self.starts.lock().len();
-            if started >= count as usize && !self.is_any_running().await? {
+            let started = self.crew.notes.starts.lock().len();
+            if started >= count as usize && self.count(|queue| queue.running).await? == 0 {
                 return Ok(());
             }
             if started > seen {
                 (seen, progressed) = (started, Instant::now());
+                bar.set_position(started as u64);
             }
-            if self.worker.is_finished() || progressed.elapsed() > PATIENCE {
-                bail!("the worker stopped after {started} of {count} runs");
+            if progressed.elapsed() > PATIENCE {
+                bail!("the workers stopped after {started} of {count} runs");
             }
             tokio::time::sleep(POLL).await;
         }
     }
 
-    /// Whether the server has an attempt that it has not recorded as ended, other than the holder's.
-    async fn is_any_running(&self) -> anyhow::Result<bool> {
+    /// A sum over the queues, other than the one that holds up the blocked runs.
+    pub async fn count(&self, of: fn(&proto::QueueStatus) -> u64) -> anyhow::Result<u64> {
         let queues: Vec<_> = self.client.list_queues().try_collect().await?;
-        let is_ours = |listed: &proto::ListedQueue| {
-            listed.queue.as_ref().is_some_and(|queue| queue.name == DEFAULT_NAME)
+        let is_ours = |listed: &&proto::ListedQueue| {
+            listed.queue.as_ref().is_some_and(|queue| queue.name != blocked::QUEUE)
         };
-        Ok(queues
-            .into_iter()
-            .filter(is_ours)
-            .filter_map(|listed| listed.status)
-            .any(|status| status.running > 0))
+        Ok(queues.iter().filter(is_ours).filter_map(|listed| listed.status.as_ref()).map(of).sum())
     }
 
     /// Makes room in advance, so that noting a start never stalls a handler.
     pub fn expect_starts(&self, count: usize) {
-        self.starts.lock().reserve(count);
+        self.crew.notes.starts.lock().reserve(count);
     }
 
-    /// The starts so far. It is an error if anything was run twice.
-    pub fn take_starts(&self) -> anyhow::Result<Vec<Start>> {
-        let mut starts = std::mem::take(&mut *self.starts.lock());
+    /// Takes the starts so far, which must be one for each of these identities and no others.
+    pub fn check_each_ran_once(&self, mut expected: Vec<u64>) -> anyhow::Result<Vec<Start>> {
+        let mut starts = std::mem::take(&mut *self.crew.notes.starts.lock());
         starts.sort_unstable_by_key(|start| start.identity);
-        let doubled = starts.windows(2).filter(|pair| pair[0].identity == pair[1].identity).count();
-        ensure!(doubled == 0, "{doubled} runs were done twice");
+        expected.sort_unstable();
+        ensure!(
+            starts.iter().map(|start| &start.identity).eq(&expected),
+            "{} runs were due and there were {} starts, which are not one for each",
+            expected.len(),
+            starts.len()
+        );
         Ok(starts)
     }
 
-    pub async fn stop(self) -> anyhow::Result<()> {
-        drop(self.stop_worker);
-        self.worker.await??;
-        self.server.stop().await
+    /// Kills the server and starts it again. Returns the time until a new client has submitted a
+    /// run and a new worker has started it.
+    pub async fn time_restart(&mut self) -> anyhow::Result<Duration> {
+        self.readers.shutdown().await;
+        self.crew.stop().await?;
+        let killed = SystemTime::now();
+        self.server.kill().await?;
+        self.server.restart().await?;
+        self.client = self.server.client()?.connected().await?;
+        self.crew = Crew::start(&self.client, &self.conditions).await?;
+        let id = self.client.enqueue(self.conditions.run(0)).await?;
+        self.wait_until_recorded(1).await?;
+        let starts = self.check_each_ran_once(vec![identity(&id)])?;
+        Ok(starts[0].started.duration_since(killed)?)
     }
-}
 
-impl Start {
-    fn now(context: &Context) -> Self {
-        let (started, scheduled) = (SystemTime::now(), context.scheduled_time());
-        let name = context.job().unwrap_or_else(|| context.run_id());
-        let identity = BuildHasherDefault::<DefaultHasher>::default().hash_one((name, scheduled));
-        Self { identity, scheduled, started }
+    pub async fn stop(mut self) -> anyhow::Result<()> {
+        self.readers.shutdown().await;
+        self.crew.stop().await?;
+        Ok(self.server.kill().await?)
     }
 }
 
@@ -143,6 +168,6 @@ pub async fn wait_for_start(time: SystemTime) -> anyhow::Result<()> {
     let Ok(wait) = time.duration_since(SystemTime::now()) else {
         bail!("loading ran past the start time")
     };
-    tokio::time::sleep(wait).await;
+    progress::during("waiting", wait, tokio::time::sleep(wait)).await;
     Ok(())
 }

@@ -1,8 +1,15 @@
 //! The server process that a benchmark runs against.
 
-use std::process::Stdio;
+use std::{
+    fs, io,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    process::Stdio,
+    time::Duration,
+};
 
 use anyhow::Context;
+use belfry_client::{Client, Error, Tls};
 use belfry_proto::variables;
 use tempfile::TempDir;
 use tokio::{
@@ -10,32 +17,105 @@ use tokio::{
     process::{Child, Command},
 };
 
+use super::conditions::Conditions;
+
+const HOST: &str = "127.0.0.1";
+
 /// Killed, and its data removed, when dropped.
 pub struct Server {
-    pub url: String,
+    url: String,
     process: Child,
-    _folder: TempDir,
+    command: Command,
+    /// The certificate and the token, if it has them.
+    credentials: Option<(PathBuf, String)>,
+    folder: TempDir,
 }
 
 impl Server {
-    pub async fn start() -> anyhow::Result<Self> {
+    pub async fn start(conditions: &Conditions) -> anyhow::Result<Self> {
         let folder = tempfile::Builder::new().prefix("belfry-bench-").tempdir()?;
-        let mut process = Command::new(std::env::current_exe()?)
-            .args(["serve", "--listen", "127.0.0.1:0", "--data-dir"])
-            .arg(folder.path())
+        let mut command = Command::new(std::env::current_exe()?);
+        command
+            .args(["serve", "--listen", &format!("{HOST}:0"), "--data-dir"])
+            .arg(folder.path().join("data"))
+            .args(&conditions.serve)
             // Any token is meant for some other server.
             .env_remove(variables::TOKEN)
             .env_remove(variables::TOKEN_FILE)
             .stdout(Stdio::piped())
-            .kill_on_drop(true)
-            .spawn()?;
-        let stdout = process.stdout.as_mut().context("the server has no output")?;
-        let line = BufReader::new(stdout).lines().next_line().await?.unwrap_or_default();
-        let url = line.find("http://").map(|start| line[start..].to_owned());
-        Ok(Self { url: url.context("the server did not start")?, process, _folder: folder })
+            .kill_on_drop(true);
+        let credentials = conditions.secure.then(|| secure(&mut command, folder.path()));
+        let credentials = credentials.transpose()?;
+        let (process, url) = launch(&mut command).await?;
+        Ok(Self { url, process, command, credentials, folder })
     }
 
-    pub async fn stop(mut self) -> anyhow::Result<()> {
-        Ok(self.process.kill().await?)
+    /// A client with a connection of its own.
+    pub fn client(&self) -> Result<Client, Error> {
+        let client = Client::new(&self.url)?;
+        let Some((certificate, token)) = &self.credentials else { return Ok(client) };
+        client.with_tls(Tls { ca: Some(certificate.clone()), ..Tls::default() })?.with_token(token)
+    }
+
+    pub async fn kill(&mut self) -> io::Result<()> {
+        self.process.kill().await
+    }
+
+    /// Starts it again after [`Server::kill`], on another port.
+    pub async fn restart(&mut self) -> anyhow::Result<()> {
+        (self.process, self.url) = launch(&mut self.command).await?;
+        Ok(())
+    }
+
+    /// Its resident memory in MiB.
+    pub fn memory_mb(&self) -> anyhow::Result<u64> {
+        let pages = self.numbers_in("statm")?.get(1).copied().context("no resident size")?;
+        Ok((pages * rustix::param::page_size() as u64) >> 20)
+    }
+
+    pub fn processor_time(&self) -> anyhow::Result<Duration> {
+        // Its process id comes first, and its name and state are not numbers.
+        let ticks: u64 = self.numbers_in("stat")?.iter().skip(11).take(2).sum();
+        Ok(Duration::from_secs(ticks) / rustix::param::clock_ticks_per_second() as u32)
+    }
+
+    fn numbers_in(&self, file: &str) -> anyhow::Result<Vec<u64>> {
+        let id = self.process.id().context("the server has stopped")?;
+        let text = fs::read_to_string(format!("/proc/{id}/{file}"))?;
+        let numbers = text.split_whitespace().filter_map(|word| word.parse::<i128>().ok());
+        Ok(numbers.map(|number| number as u64).collect())
+    }
+
+    /// What its data folder takes of the disk, in MiB.
+    pub fn disk_mb(&self) -> io::Result<u64> {
+        Ok(bytes_in(self.folder.path())? >> 20)
+    }
+}
+
+fn secure(command: &mut Command, folder: &Path) -> anyhow::Result<(PathBuf, String)> {
+    let made = rcgen::generate_simple_self_signed([HOST.to_owned()])?;
+    let (certificate, key) = (folder.join("certificate.pem"), folder.join("key.pem"));
+    fs::write(&certificate, made.cert.pem())?;
+    fs::write(&key, made.signing_key.serialize_pem())?;
+    let token = uuid::Uuid::new_v4().to_string();
+    command.arg("--tls-cert").arg(&certificate).arg("--tls-key").arg(key);
+    command.env(variables::TOKEN, &token);
+    Ok((certificate, token))
+}
+
+async fn launch(command: &mut Command) -> anyhow::Result<(Child, String)> {
+    let mut process = command.spawn()?;
+    let stdout = process.stdout.as_mut().context("the server has no output")?;
+    let line = BufReader::new(stdout).lines().next_line().await?.unwrap_or_default();
+    let url = line.split_whitespace().find(|word| word.contains("://"));
+    Ok((process, url.context("the server did not start")?.to_owned()))
+}
+
+fn bytes_in(path: &Path) -> io::Result<u64> {
+    let metadata = path.symlink_metadata()?;
+    if metadata.is_dir() {
+        fs::read_dir(path)?.map(|entry| bytes_in(&entry?.path())).sum()
+    } else {
+        Ok(metadata.blocks() * 512)
     }
 }

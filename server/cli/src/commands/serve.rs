@@ -58,11 +58,15 @@ pub struct Args {
     memory_budget: ByteSize,
 }
 
-pub async fn run(args: Args, screen: Screen) -> anyhow::Result<()> {
-    // Each worker has a connection, and the usual 1,024 files are too few. `up` leaves the limit
-    // alone, since its commands would inherit it.
+/// Each worker has a connection, and the usual 1,024 files are too few. `up` leaves the limit
+/// alone, since its commands would inherit it.
+pub fn allow_many_files() {
     let most_files = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: most_files, maximum: most_files }).ok();
+}
+
+pub async fn run(args: Args, screen: Screen) -> anyhow::Result<()> {
+    allow_many_files();
     let mut signals = StopSignals::listen()?;
     let Some(server) = signals.unless_stopped(Server::start(&args)).await.transpose()? else {
         return Ok(());
