@@ -6,7 +6,7 @@ use belfry_proto::limits;
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tonic::{Status, body::Body};
 
 use super::{
@@ -17,6 +17,9 @@ use super::{
 /// gRPC puts a byte that says whether it is compressed, and its length, before each message.
 const PREFIX_BYTES: usize = 5;
 const ROOM_POLL: Duration = Duration::from_millis(10);
+/// A stream that waits is not read, and so uses up its connection's window. The messages that have
+/// the room may need that window in order to arrive.
+const MAX_WAIT_FOR_ROOM: Duration = Duration::from_secs(2);
 
 pub(super) struct Message {
     /// With its prefix.
@@ -108,11 +111,14 @@ impl Messages {
         Ok(Message { list_bytes: self.method.list_bytes(&bytes[PREFIX_BYTES..])?, bytes, charge })
     }
 
-    /// A stream waits for room, since ending a worker's would only make it send all again.
+    /// A stream waits a little for room, since ending a worker's would only make it send all again.
     async fn reserve(&mut self, bytes: usize) -> Result<Charge, Status> {
+        let began = Instant::now();
         loop {
             match self.lane.reserve(bytes) {
-                Err(_) if self.method.has_many_requests => sleep(ROOM_POLL).await,
+                Err(_) if self.method.has_many_requests && began.elapsed() < MAX_WAIT_FOR_ROOM => {
+                    sleep(ROOM_POLL).await
+                }
                 outcome => return outcome,
             }
         }
@@ -186,6 +192,16 @@ mod tests {
         assert!(timeout(Duration::from_secs(1), body.frame()).await.is_err());
         drop(others);
         assert_eq!(body.frame().await.unwrap().unwrap().into_data().unwrap(), pong(CALL_BYTES));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_stream_that_finds_no_room_lets_go_of_its_connection() {
+        let lane = Lanes::new(0).of(Kind::Work).clone();
+        let _others = lane.reserve(usize::MAX / 2).unwrap();
+        let body = Body::new(http_body_util::Full::new(Bytes::from(pong(CALL_BYTES))));
+        let mut body = Messages::new(body, Method::at("/belfry.v1.Workers/Work"), lane).into_body();
+        let frame = timeout(2 * MAX_WAIT_FOR_ROOM, body.frame()).await.unwrap();
+        assert_eq!(frame.unwrap().unwrap_err().code(), Code::ResourceExhausted);
     }
 
     #[tokio::test(start_paused = true)]
