@@ -41,8 +41,37 @@ need_python_packages() {
     PATH=$venv/bin:$PATH
 }
 
+need_node_packages() {
+    local folder=$tools/node
+    if ! cmp --silent tests/peers/node/package-lock.json "$folder/installed"; then
+        mkdir -p "$folder"
+        cp tests/peers/node/package{,-lock}.json "$folder"
+        npm ci --prefix "$folder" --silent --include=dev --ignore-scripts --no-audit --no-fund
+        cp "$folder/package-lock.json" "$folder/installed"
+    fi
+}
+
+# Only to compile against. With lists of its own, apt-get needs no root and changes nothing outside.
+need_quartz_jar() {
+    local folder=$tools/quartz
+    quartz_jar=/usr/share/java/quartz2.jar
+    [[ -e $quartz_jar ]] || quartz_jar=$folder$quartz_jar
+    if [[ ! -e $quartz_jar ]] && has apt-get; then
+        local apt_get=(apt-get -qq -o "Dir::State::Lists=$folder/apt/lists" -o "Dir::Cache=$folder/apt")
+        mkdir -p "$folder/apt/lists/partial"
+        (cd "$folder/apt" && "${apt_get[@]}" update && "${apt_get[@]}" download libquartz2-java)
+        dpkg --extract "$folder"/apt/libquartz2-java_*.deb "$folder"
+        rm -rf "$folder/apt"
+    fi
+}
+
 need grpcurl grpcurl=1.9.3
 need buf buf=1.66.0 @bufbuild/buf
 need shellcheck shellcheck=0.11.0
 need faketime libfaketime=0.9.8
+need npm nodejs=20
+need javac openjdk=17
+need biome biome=2.4.10 @biomejs/biome
 need_python_packages
+need_node_packages
+need_quartz_jar

@@ -1,0 +1,1 @@
+"""What `install`, `run` and `compare` are made of."""
