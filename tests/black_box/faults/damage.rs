@@ -72,7 +72,7 @@ fn write_files(folder: &Path, files: &Files) {
 
 /// Harms one file, or cuts them all short as an interrupted copy might. Says what it did.
 fn harm(files: &mut Files, round: usize, random: &mut fastrand::Rng) -> String {
-    let targets = ["format", "high-water", "conf", "snap", "db", "db", "db", "db", ""];
+    let targets = ["format", "high-water", "redo", "conf", "snap", "db", "db", "db", "db", ""];
     let (target, cuts) = (targets[round / 2 % targets.len()], round.is_multiple_of(2));
     let is_target = |path: &Path| path.file_name().unwrap().to_str().unwrap().starts_with(target);
     let mut done = Vec::new();
@@ -131,7 +131,7 @@ async fn refused_or_whole(rounds: usize) {
 
 #[tokio::test]
 async fn a_harmed_folder_is_refused_or_whole() {
-    refused_or_whole(18).await;
+    refused_or_whole(20).await;
 }
 
 #[tokio::test]

@@ -18,14 +18,15 @@ use super::periodic::Periodic;
 use super::plan::Plan;
 use super::privacy::keep_private;
 use super::recovery::recover;
-use super::snapshot::{Snapshot, reclaim};
+use super::redo::Redo;
+use super::snapshot::{Snapshot, reclaim, reclaim_after};
 use super::spare::sparing_damaged_files;
 use super::sync::syncs;
 use crate::batch::Changes;
 use crate::{BATCH_FULL_BYTES, Epoch, StoreError};
 
 /// Reads are mostly of what was just written, and the system's cache holds the rest.
-const CACHE_BYTES: u64 = 32 * 1024 * 1024;
+const CACHE_BYTES: u64 = 16 * 1024 * 1024;
 /// sled rewrites a node after this many changes to it.
 const CHANGES_PER_REWRITE: usize = 10;
 
@@ -42,9 +43,17 @@ pub(super) struct Database {
     failed: AtomicBool,
 }
 
+/// When a commit's writes leave sled's buffer. Until then they are durable in the redo log.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Flush {
+    Now,
+    WhenNeeded,
+}
+
 struct Writer {
     tally: Tally,
     mark: Mark,
+    redo: Redo,
     /// The epochs that have been looked up so far.
     epochs: HashMap<String, Epoch>,
 }
@@ -75,18 +84,19 @@ impl Database {
         // sled makes files only as it opens, and by the umask.
         keep_private(folder.path())?;
         sync_all_in(&folder.sled())?;
-        let (tally, live_bytes) = recover(&sled, marked_version)?;
+        let (redo, recent) = Redo::open(&folder.redo())?;
+        let (tally, live_bytes) = recover(&sled, recent, marked_version)?;
 
         let database = Database {
             sled,
             _waker: waker,
-            writer: Mutex::new(Writer { tally, mark, epochs: HashMap::new() }),
+            writer: Mutex::new(Writer { tally, mark, redo, epochs: HashMap::new() }),
             durable: AtomicU64::new(tally.version),
             last_removal: AtomicU64::new(0),
             live_bytes: AtomicU64::new(live_bytes),
             failed: AtomicBool::new(false),
         };
-        if !syncs(|| database.write(&mut *database.writer()?, []))? {
+        if !syncs(|| database.write(&mut *database.writer()?, [], Flush::Now).map(drop))? {
             return Err(StoreError::NotDurable.into());
         }
         Ok(database)
@@ -104,7 +114,8 @@ impl Database {
     pub(super) fn acquire(&self, space: &Space) -> Result<Epoch, Fault> {
         let mut writer = self.writer()?;
         let epoch = Epoch(self.epoch(&mut writer, space)?.map_or(1, |last| last.0 + 1));
-        self.write(&mut writer, [(space.epoch_key(), Some(&epoch.0.to_be_bytes()[..]))])?;
+        let change = (space.epoch_key(), Some(&epoch.0.to_be_bytes()[..]));
+        self.write(&mut writer, [change], Flush::Now)?;
         writer.epochs.insert(space.name().to_owned(), epoch);
         Ok(epoch)
     }
@@ -114,19 +125,18 @@ impl Database {
         space: &Space,
         epoch: Epoch,
         changes: &Changes,
+        flush: Flush,
     ) -> Result<(), Fault> {
         let mut writer = self.writer()?;
         if self.epoch(&mut writer, space)? != Some(epoch) {
             return Err(StoreError::Deposed.into());
         }
         if !changes.is_empty() {
-            self.write(
-                &mut writer,
-                changes.iter().map(|(key, value)| (space.key(key), value.as_deref())),
-            )?;
+            let changes = changes.iter().map(|(key, value)| (space.key(key), value.as_deref()));
+            let writes = self.write(&mut writer, changes, flush)?;
+            drop(writer);
+            reclaim_after(writes);
         }
-        drop(writer);
-        reclaim();
         Ok(())
     }
 
@@ -173,7 +183,7 @@ impl Database {
             let _no_commits = self.writer()?;
             result = read(&self.snapshot());
         }
-        reclaim();
+        reclaim_after(1);
         result
     }
 
@@ -198,25 +208,31 @@ impl Database {
         stored.map(|bytes| Ok(Epoch(u64::from_be_bytes(take(&mut &bytes[..])?)))).transpose()
     }
 
-    /// Durably applies changes to distinct keys, all at once and with one flush.
+    /// Durably applies changes to distinct keys, all at once. Returns how many writes sled took.
     fn write<'a>(
         &self,
         writer: &mut Writer,
         changes: impl IntoIterator<Item = (Vec<u8>, Option<&'a [u8]>)>,
-    ) -> Result<(), Fault> {
+        flush: Flush,
+    ) -> Result<usize, Fault> {
         self.or_fail(|| {
-            let mut plan = Plan::after(writer.tally, self.live_bytes());
-            for (key, value) in changes {
-                plan.change(&self.sled, key, value)?;
-            }
+            let mut live_bytes = self.live_bytes();
+            let plan = Plan::new(&self.sled, changes, &mut writer.tally, &mut live_bytes)?;
+            let writes = plan.writes();
             if plan.removes() {
-                self.last_removal.store(writer.tally.version + 1, SeqCst);
+                self.last_removal.store(plan.after + 1, SeqCst);
             }
-            self.live_bytes.store(plan.live_bytes, SeqCst);
-            writer.tally = plan.apply(&self.sled)?;
-            self.sled.flush()?;
+            self.live_bytes.store(live_bytes, SeqCst);
+            if flush == Flush::WhenNeeded && writer.redo.add(&plan)? {
+                plan.apply(&self.sled)?;
+            } else {
+                plan.apply_whole(&self.sled)?;
+                self.sled.flush()?;
+                writer.redo.start_again();
+            }
             self.durable.store(writer.tally.version, SeqCst);
-            Ok(writer.mark.write(writer.tally.version)?)
+            writer.mark.write(writer.tally.version)?;
+            Ok(writes)
         })
     }
 

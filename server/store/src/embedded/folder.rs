@@ -9,9 +9,11 @@ use std::time::{Duration, Instant};
 
 use super::fault::Fault;
 use super::mark::Mark;
+use super::redo::Redo;
 use crate::StoreError;
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
+const FORMAT_WITHOUT_REDO: u32 = 1;
 const FORMAT_PREFIX: &str = "belfry store format ";
 
 /// A killed process keeps its locks until the kernel has finished its last write.
@@ -36,7 +38,8 @@ impl Folder {
         // sled's files get their name only once they are whole and the format file exists. So a kill at any
         // step leaves a state that can be told apart from a store with a part deleted.
         let (sled, unfinished) = (folder.sled(), folder.unnamed_sled());
-        if !folder.has_format()? {
+        let format = folder.read_format()?;
+        if format.is_none() {
             if sled.try_exists()? {
                 return Err(Fault::damaged("the file `format` is missing"));
             }
@@ -45,6 +48,9 @@ impl Folder {
             create(&unfinished)?;
             sync_all_in(&unfinished)?;
             Mark::create(&folder.mark())?;
+        }
+        if format != Some(FORMAT) {
+            Redo::create(&folder.redo())?;
             sync(&folder.path)?;
             folder.write_format()?;
         }
@@ -92,6 +98,10 @@ impl Folder {
         self.path.join("high-water")
     }
 
+    pub(super) fn redo(&self) -> PathBuf {
+        self.path.join("redo")
+    }
+
     /// Readies sled's files to be opened. `meanwhile` is called while an earlier user still has them.
     pub(super) fn prepare_sled(&self, meanwhile: impl Fn()) -> Result<(), Fault> {
         let data = self.data();
@@ -112,14 +122,14 @@ impl Folder {
         Ok(sync(&data)?)
     }
 
-    fn has_format(&self) -> Result<bool, Fault> {
+    fn read_format(&self) -> Result<Option<u32>, Fault> {
         let bytes = match fs::read(self.path.join("format")) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             other => other?,
         };
         let text = String::from_utf8_lossy(&bytes);
         match text.lines().next().and_then(|line| line.strip_prefix(FORMAT_PREFIX)?.parse().ok()) {
-            Some(FORMAT) => Ok(true),
+            Some(found @ FORMAT_WITHOUT_REDO..=FORMAT) => Ok(Some(found)),
             Some(found) if found > FORMAT => {
                 Err(StoreError::NewerFormat { folder: self.path.clone(), found, supported: FORMAT }
                     .into())

@@ -11,6 +11,7 @@ mod periodic;
 mod plan;
 mod privacy;
 mod recovery;
+mod redo;
 mod snapshot;
 mod spare;
 mod sync;
@@ -24,7 +25,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard, RwLock};
 
-use self::database::Database;
+use self::database::{Database, Flush};
 use self::fault::{Fault, contain};
 use self::folder::Folder;
 use self::gauge::Gauge;
@@ -146,10 +147,11 @@ impl Store for SledStore {
     fn commit(&self, namespace: &str, epoch: Epoch, batch: Batch) -> Result<(), StoreError> {
         let space = Space::of(namespace)?;
         let changes = batch.into_changes()?;
-        let is_in_margin =
-            self.gauge.lock().tight_disk().is_some_and(|disk| disk.free < disk.margin);
-        let segments = is_in_margin.then(|| self.segments());
-        self.with_database(|database| database.commit(&space, epoch, &changes))?;
+        let tight_disk = self.gauge.lock().tight_disk();
+        let segments = tight_disk.filter(|disk| disk.free < disk.margin).map(|_| self.segments());
+        // What sled has not flushed it may find no room for, and a start would then need that room.
+        let flush = if tight_disk.is_some() { Flush::Now } else { Flush::WhenNeeded };
+        self.with_database(|database| database.commit(&space, epoch, &changes, flush))?;
         if segments.is_some_and(|before| self.segments() > before) {
             thread::sleep(GROWTH_PAUSE);
         }

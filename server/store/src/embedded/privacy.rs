@@ -6,11 +6,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 /// What Belfry puts in a data folder.
-const OWN_NAMES: [&str; 8] = [
+const OWN_NAMES: [&str; 9] = [
     "commands",
     "format",
     "format.new",
     "high-water",
+    "redo",
     "sled",
     "sled.new",
     "sled.old",

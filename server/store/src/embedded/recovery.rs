@@ -2,19 +2,29 @@
 
 use super::fault::Fault;
 use super::layout::{ALL_HEADS, Head, TALLY_KEY, Tally, pieces_after};
+use super::plan::Plan;
 use super::snapshot::{Snapshot, reclaiming};
 
-/// Reads every value to prove that the tree holds exactly what was committed, then discards the start of a
-/// commit that was cut short. Returns the tally, and the size of all values.
-pub(super) fn recover(tree: &sled::Tree, marked_version: u64) -> Result<(Tally, u64), Fault> {
-    let record =
-        tree.get(TALLY_KEY)?.ok_or_else(|| Fault::damaged("`sled/db` has lost its contents"))?;
-    let tally = Tally::decode(&record)?;
+/// Applies those of the redo log's plans that sled had not flushed. Then reads every value to prove that the
+/// tree holds exactly what was committed, and discards the start of a commit that was cut short. Returns the
+/// tally, and the size of all values.
+pub(super) fn recover(
+    tree: &sled::Tree,
+    recent: Vec<Plan>,
+    marked_version: u64,
+) -> Result<(Tally, u64), Fault> {
+    let mut tally = read_tally(tree)?;
+    for plan in reclaiming(recent.into_iter()) {
+        if plan.after > tally.version {
+            return Err(ends_early(plan.after, tally.version));
+        } else if plan.after == tally.version {
+            plan.apply(tree)?;
+            tally = read_tally(tree)?;
+        }
+    }
     let version = tally.version;
     if version < marked_version {
-        return Err(Fault::damaged(format!(
-            "it reached change {marked_version}, but now ends at change {version}"
-        )));
+        return Err(ends_early(marked_version, version));
     }
 
     let snapshot = Snapshot { tree, version };
@@ -39,4 +49,13 @@ pub(super) fn recover(tree: &sled::Tree, marked_version: u64) -> Result<(Tally, 
         tree.remove(key?)?;
     }
     Ok((tally, live_bytes))
+}
+
+fn read_tally(tree: &sled::Tree) -> Result<Tally, Fault> {
+    let record = tree.get(TALLY_KEY)?;
+    Tally::decode(&record.ok_or_else(|| Fault::damaged("`sled/db` has lost its contents"))?)
+}
+
+fn ends_early(reached: u64, version: u64) -> Fault {
+    Fault::damaged(format!("it reached change {reached}, but now ends at change {version}"))
 }

@@ -83,7 +83,12 @@ impl Snapshot<'_> {
 /// Frees the pages that sled has replaced or evicted (guard 4). Left to itself, it retires them faster than
 /// its collector frees them, a few at each of these calls.
 pub(super) fn reclaim() {
-    for _ in 0..32 {
+    reclaim_after(usize::MAX);
+}
+
+/// Like [`reclaim`], and quicker if sled has taken only a few calls since the last time.
+pub(super) fn reclaim_after(calls: usize) {
+    for _ in 0..calls.min(32) {
         crossbeam_epoch::pin().flush();
     }
 }
@@ -91,8 +96,8 @@ pub(super) fn reclaim() {
 /// Reclaims now and then during a long read.
 pub(super) fn reclaiming<T>(items: impl Iterator<Item = T>) -> impl Iterator<Item = T> {
     items.zip(1_u64..).map(|(item, count)| {
-        if count % 128 == 0 {
-            reclaim();
+        if count % 4 == 0 {
+            reclaim_after(1);
         }
         item
     })

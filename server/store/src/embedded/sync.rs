@@ -5,8 +5,17 @@
 //! program defines that function itself, and the linker prefers it to the C library's.
 //! Elsewhere sled calls `File::sync_all`, which is sound (`F_FULLFSYNC` on macOS).
 
+use std::{fs::File, io};
+
 #[cfg(target_os = "linux")]
 pub(super) use linux::syncs;
+
+/// Syncs a file of our own.
+pub(super) fn sync_data(file: &File) -> io::Result<()> {
+    #[cfg(all(test, target_os = "linux"))]
+    tests::count_or_fail()?;
+    file.sync_data()
+}
 
 /// Whether `flush`, which must write through sled, synced to the device.
 #[cfg(not(target_os = "linux"))]

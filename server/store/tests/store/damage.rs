@@ -10,6 +10,9 @@ use crate::folder::{files, filled};
 use crate::guards::raw_sled;
 use crate::workload;
 
+/// After so many steps, most of the data is in sled alone.
+const PAST_THE_REDO_LOG: u64 = 60;
+
 fn assert_refused(folder: &Path, expected: &str) {
     let before = files(folder);
     // Twice, since the first attempt must not make the damage look like an older, sound store.
@@ -30,6 +33,7 @@ fn a_deleted_part_is_refused() {
         ("sled/db", "`sled/db` is missing"),
         ("format", "`format`"),
         ("high-water", "`high-water` is missing"),
+        ("redo", "`redo` is missing"),
     ] {
         let folder = filled(3);
         let path = folder.path().join(part);
@@ -42,7 +46,7 @@ fn a_deleted_part_is_refused() {
 fn an_unreadable_format_is_refused() {
     let folder = filled(1);
     fs::write(folder.path().join("format"), b"\xff").unwrap();
-    assert_refused(folder.path(), "should read `belfry store format 1`");
+    assert_refused(folder.path(), "should read `belfry store format 2`");
 }
 
 #[test]
@@ -75,7 +79,7 @@ fn a_store_that_has_lost_its_mark_is_refused() {
 
 #[test]
 fn a_store_that_was_refused_is_whole_once_the_damage_is_undone() {
-    let folder = filled(40);
+    let folder = filled(PAST_THE_REDO_LOG);
     let path = folder.path().join("sled/db");
     let flip = || {
         let mut bytes = fs::read(&path).unwrap();
@@ -85,7 +89,7 @@ fn a_store_that_was_refused_is_whole_once_the_damage_is_undone() {
     flip();
     assert_refused(folder.path(), "");
     flip();
-    assert_eq!(workload::check(&SledStore::open(folder.path()).unwrap()), 40);
+    assert_eq!(workload::check(&SledStore::open(folder.path()).unwrap()), PAST_THE_REDO_LOG);
 }
 
 #[test]
@@ -108,7 +112,7 @@ fn a_kill_while_copying_or_putting_back_leaves_a_folder_that_opens() {
 
 #[test]
 fn the_copy_of_an_interrupted_start_is_kept_and_named_until_the_folder_opens() {
-    let folder = filled(40);
+    let folder = filled(PAST_THE_REDO_LOG);
     let path = |name| folder.path().join(name);
     let refusal = || SledStore::open(folder.path()).err().expect("it opened").to_string();
     let whole = fs::read(path("sled/db")).unwrap();
@@ -127,7 +131,7 @@ fn the_copy_of_an_interrupted_start_is_kept_and_named_until_the_folder_opens() {
 
     fs::write(path("sled/db"), whole).unwrap();
     fs::write(path("sled.spare/db"), "hollow after a power cut").unwrap();
-    assert_eq!(workload::check(&SledStore::open(folder.path()).unwrap()), 40);
+    assert_eq!(workload::check(&SledStore::open(folder.path()).unwrap()), PAST_THE_REDO_LOG);
     assert!(!path("sled.spare").exists());
 }
 

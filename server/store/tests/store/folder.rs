@@ -87,12 +87,12 @@ fn a_child_process_does_not_keep_the_lock() {
 #[test]
 fn a_newer_format_is_refused_untouched() {
     let folder = filled(3);
-    fs::write(folder.path().join("format"), "belfry store format 2\nand more\n").unwrap();
+    fs::write(folder.path().join("format"), "belfry store format 3\nand more\n").unwrap();
     fs::write(folder.path().join("sled/snap.0.generating"), "").unwrap();
     let before = files(folder.path());
     assert!(matches!(
         SledStore::open(folder.path()),
-        Err(StoreError::NewerFormat { found: 2, supported: 1, .. })
+        Err(StoreError::NewerFormat { found: 3, supported: 2, .. })
     ));
     assert!(files(folder.path()) == before);
 }

@@ -71,7 +71,8 @@ fn a_commit_cut_short_before_its_tally_is_discarded() {
     let folder = filled(1);
     let tally = raw_sled(folder.path()).get(b"c").unwrap().unwrap();
     let entries = raw_sled(folder.path()).len();
-    let mark = fs::read(folder.path().join("high-water")).unwrap();
+    let beside = ["high-water", "redo"].map(|name| folder.path().join(name));
+    let beside = beside.map(|path| (fs::read(&path).unwrap(), path));
 
     let store = SledStore::open(folder.path()).unwrap();
     let epoch = Epoch(1);
@@ -79,7 +80,7 @@ fn a_commit_cut_short_before_its_tally_is_discarded() {
         .for_each(|step| store.commit(workload::NAMESPACE, epoch, workload::batch(step)).unwrap());
     drop(store);
     raw_sled(folder.path()).insert(b"c", tally).unwrap();
-    fs::write(folder.path().join("high-water"), mark).unwrap();
+    beside.into_iter().for_each(|(bytes, path)| fs::write(path, bytes).unwrap());
 
     assert_eq!(workload::check(&SledStore::open(folder.path()).unwrap()), 1);
     assert_eq!(raw_sled(folder.path()).len(), entries);
@@ -105,7 +106,7 @@ fn commits_free_what_has_been_retired() {
         }
         drop(guard);
         for key in 0..100 {
-            store.commit("n", epoch, put(&[key], b"")).unwrap();
+            store.commit("n", epoch, put(&[key], &[0; 200_000])).unwrap();
             // Nothing can be freed while one of sled's threads is in the middle of its work.
             sleep(Duration::from_millis(5));
         }

@@ -6,6 +6,7 @@ mod crashes;
 mod damage;
 mod folder;
 mod guards;
+mod redo;
 mod workload;
 
 use belfry_store::Batch;

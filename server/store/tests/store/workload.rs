@@ -1,6 +1,7 @@
 //! A series of commits whose state after any number of steps is known.
 //!
-//! Each step adds two entries to a log. Every eighth also trims the log and replaces a summary.
+//! Each step adds two entries to a log. Every eighth also trims the log and replaces a summary,
+//! which is sometimes too large for the redo log.
 
 use belfry_store::{Batch, Entry, Store};
 
@@ -18,7 +19,7 @@ fn log_entries(step: u64) -> [Entry; 2] {
 }
 
 fn summary(step: u64) -> Entry {
-    (b"summary".to_vec(), noise(step, 20_000 + step as usize % 7 * 10_000))
+    (b"summary".to_vec(), noise(step, 20_000 + step as usize % 7 * 25_000))
 }
 
 pub fn batch(step: u64) -> Batch {

@@ -23,6 +23,11 @@ pub(super) fn fails_now() -> bool {
     fails
 }
 
+pub(super) fn count_or_fail() -> std::io::Result<()> {
+    CALLS.fetch_add(1, SeqCst);
+    if fails_now() { Err(std::io::Error::other("the sync failed")) } else { Ok(()) }
+}
+
 fn put(key: &[u8], value: Vec<u8>) -> Batch {
     let mut batch = Batch::default();
     batch.put(key.to_vec(), value);
@@ -59,19 +64,20 @@ fn a_failed_sync_fails_the_commit_until_acquire_reopens() {
     let folder = tempfile::tempdir().unwrap();
     let store = SledStore::open(folder.path()).unwrap();
 
-    // Replacing a value takes two syncs, and sled handles the failure of each differently.
-    for nth in [1, 2, 1, 2] {
+    // Replacing a value that is too large for the redo log takes two syncs, and sled handles the
+    // failure of each differently.
+    for (bytes, nth) in [(10_000, 1), (200_000, 1), (200_000, 2), (10_000, 1), (200_000, 2)] {
         let epoch = store.acquire("n").unwrap();
-        store.commit("n", epoch, put(b"key", vec![1; 10_000])).unwrap();
+        store.commit("n", epoch, put(b"key", vec![1; bytes])).unwrap();
 
         SYNCS_UNTIL_FAILURE.store(nth, SeqCst);
-        let failed = store.commit("n", epoch, put(b"key", vec![2; 10_000]));
+        let failed = store.commit("n", epoch, put(b"key", vec![2; bytes]));
         assert!(matches!(failed, Err(StoreError::Io { .. })), "{failed:?}");
         assert!(matches!(store.get("n", b"key"), Err(StoreError::Closed)));
         assert!(matches!(store.commit("n", epoch, put(b"key", vec![3])), Err(StoreError::Closed)));
 
         assert!(store.acquire("n").unwrap() > epoch);
         let value = store.get("n", b"key").unwrap().unwrap();
-        assert!(value == [1; 10_000] || value == [2; 10_000]);
+        assert!(value == vec![1; bytes] || value == vec![2; bytes]);
     }
 }
