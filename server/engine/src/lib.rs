@@ -7,6 +7,7 @@ mod definition;
 mod dispatch;
 mod engine;
 mod event;
+mod glance;
 mod ids;
 mod name;
 mod output;
@@ -25,6 +26,7 @@ pub use definition::{
 };
 pub use engine::{Engine, Page, SetAside, Settings, ShownRun, Suspect};
 pub use event::Event;
+pub use glance::Glance;
 pub use ids::{AttemptId, BlobId, Ids, JobId, RunId, SessionId, WorkerId};
 pub use name::Name;
 pub use output::{Chunk, Closing, Firing, Outbound, Output, Unless};

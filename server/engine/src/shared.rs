@@ -22,15 +22,16 @@ struct Measured<T> {
     value: T,
     /// Kept because prost asks for it at each level of nesting, in every record that holds the
     /// value. Unknown for one that was decoded.
-    encoded_len: Option<usize>,
+    encoded_len: Option<u32>,
 }
 
 impl<T: Message + Clone> Shared<T> {
     pub(crate) fn new(value: T) -> Self {
-        Self(Arc::new(Measured { encoded_len: Some(value.encoded_len()), value }))
+        Self(Arc::new(Measured { encoded_len: value.encoded_len().try_into().ok(), value }))
     }
 
-    pub(crate) fn is_same(&self, other: &Self) -> bool {
+    /// Whether one is a clone of the other, which is quicker to tell than whether they are equal.
+    pub fn is_same(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
@@ -96,7 +97,7 @@ impl<T: Message + Clone> Message for Shared<T> {
     }
 
     fn encoded_len(&self) -> usize {
-        self.0.encoded_len.unwrap_or_else(|| self.0.value.encoded_len())
+        self.0.encoded_len.map_or_else(|| self.0.value.encoded_len(), |known| known as usize)
     }
 
     fn clear(&mut self) {

@@ -3,13 +3,14 @@
 use std::borrow::Borrow;
 
 use belfry_engine::{Event, RunId};
+use bytes::Bytes;
 use prost::Message;
 
 use crate::{JournalError, Position};
 
-/// A pack takes no more messages once it is this large. Larger ones compress no better, and make
+/// A block takes no more events once it is this large. Larger ones compress little better, and make
 /// finding one run slower.
-const FULL_BYTES: usize = 64 * 1024;
+const BLOCK_BYTES: usize = 16 * 1024;
 /// LZ4 cannot do better, so a header that claims more is wrong.
 const MAX_COMPRESSION: usize = 255;
 
@@ -26,10 +27,13 @@ pub(crate) struct Pack {
 }
 
 impl Pack {
-    /// Takes messages until the pack is full or there are no more.
-    pub fn fill<M: Message>(messages: &mut impl Iterator<Item = impl Borrow<M>>) -> Self {
+    /// Takes messages until they come to `full_bytes` or there are no more.
+    pub fn fill<M: Message>(
+        messages: &mut impl Iterator<Item = impl Borrow<M>>,
+        full_bytes: usize,
+    ) -> Self {
         let (mut count, mut plain) = (0, Vec::with_capacity(4096));
-        while plain.len() < FULL_BYTES
+        while plain.len() < full_bytes
             && let Some(message) = messages.next()
         {
             message.borrow().encode_length_delimited(&mut plain).expect("a Vec has room");
@@ -39,17 +43,22 @@ impl Pack {
     }
 
     pub fn unpack<M: Message + Default>(&self) -> Result<Vec<M>, JournalError> {
+        // From slices, so that no message keeps the whole pack alive.
+        self.split()?.iter().map(|message| Ok(M::decode(&message[..])?)).collect()
+    }
+
+    /// The messages, still encoded.
+    pub fn split(&self) -> Result<Vec<Bytes>, JournalError> {
+        let wrong = || JournalError::damaged("a block does not hold what its header says");
         let size = (self.bytes as usize).min(self.compressed.len().saturating_mul(MAX_COMPRESSION));
         let plain =
             lz4_flex::block::decompress(&self.compressed, size).map_err(JournalError::damaged)?;
-        let (mut rest, mut messages) = (&plain[..], Vec::new());
+        let (mut rest, mut messages) = (Bytes::from(plain), Vec::new());
         while !rest.is_empty() {
-            messages.push(M::decode_length_delimited(&mut rest)?);
+            let length = prost::decode_length_delimiter(&mut rest)?;
+            messages.push((length <= rest.len()).then(|| rest.split_to(length)).ok_or_else(wrong)?);
         }
-        if messages.len() != self.count as usize {
-            return Err(JournalError::damaged("a block does not hold what its header says"));
-        }
-        Ok(messages)
+        (messages.len() == self.count as usize).then_some(messages).ok_or_else(wrong)
     }
 }
 
@@ -75,7 +84,7 @@ pub(crate) struct Block {
 impl Block {
     /// Packs the first of `events`, which begin at `start`.
     pub fn new(start: Position, events: &[Event], uptime_ms: u64) -> Self {
-        let pack = Pack::fill::<Event>(&mut events.iter());
+        let pack = Pack::fill::<Event>(&mut events.iter(), BLOCK_BYTES);
         let packed = &events[..pack.count as usize];
         let finished = || packed.iter().filter_map(Event::finished_run).map(|run| run.id);
         Self {

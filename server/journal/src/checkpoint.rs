@@ -9,6 +9,8 @@ use crate::{Journal, JournalError, Position, block::Pack, keys, space::Space};
 
 /// Replaying this much is quick, so a small state is not written out more often.
 const MIN_LOG_BYTES: u64 = 16 * 1024 * 1024;
+/// Each slice is a commit, which appends may have to wait for.
+const SLICE_BYTES: usize = 64 * 1024;
 
 /// Names a whole checkpoint. It is written last. This is the stored format.
 #[derive(Clone, Copy, PartialEq, Message)]
@@ -72,7 +74,7 @@ impl Journal {
             if !may_go_on(stored_bytes) {
                 return Ok(false);
             }
-            let slice = Pack::fill::<Record>(&mut records);
+            let slice = Pack::fill::<Record>(&mut records, SLICE_BYTES);
             self.space.put(&keys::slice(position, manifest.slices), &slice)?;
             stored_bytes += slice.compressed.len();
             tracing::debug!(position, stored_bytes, "stored a slice of a checkpoint");

@@ -2,15 +2,13 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use belfry_engine::{Event, RunId, RunQuery, record::FinishedRun};
+use belfry_engine::{Event, Glance, RunId, RunQuery, record::FinishedRun};
 use belfry_proto::limits;
+use bytes::Bytes;
 use prost::Message;
 
 use crate::{
-    Journal, JournalError, Position,
-    block::Block,
-    keys,
-    segment::{self, Segment},
+    Journal, JournalError, Position, block::Block, contents::Search, keys, segment::Segment,
 };
 
 /// A page of history.
@@ -56,14 +54,21 @@ impl Journal {
         id: RunId,
         has_it: impl Fn(&Segment) -> bool,
     ) -> Result<Option<FinishedRun>, JournalError> {
+        let (ids, any) = (id..id.saturating_add(1), RunQuery::default());
         let index = self.index.read();
-        let segment = index.segments().rev().find(|segment| has_it(segment));
-        let positions = segment.map_or(0..0, |segment| segment.positions());
+        let segment =
+            index.segments().rev().find(|segment| segment.may_have(&ids) && has_it(segment));
+        let parts =
+            segment.map(|segment| segment.parts_for(&Search::new(&any))).unwrap_or_default();
         drop(index);
         // Latest first, since a run that was retried may have finished here twice.
-        for block in self.blocks(positions)?.iter().rev() {
-            if let Some(run) = runs_in(block, id..id.saturating_add(1))?.next_back() {
-                return Ok(Some(run));
+        for part in parts.iter().filter(|part| part.may_have(&ids)) {
+            for block in self.blocks(part.positions())?.iter().rev() {
+                for event in events_latest_first(block, &ids)? {
+                    if Glance::at(event.clone())?.is_some_and(|run| run.id == id) {
+                        return Ok(Event::decode(&event[..])?.into_finished_run());
+                    }
+                }
             }
         }
         self.kept_run(id)
@@ -90,32 +95,12 @@ impl Journal {
         before: RunId,
         limit: usize,
     ) -> Result<FinishedRuns, JournalError> {
-        let mut page = FinishedRuns::default();
-        for (highest, start) in self.candidates(query, before) {
+        let (mut page, search) = (FinishedRuns::default(), Search::new(query));
+        for (highest, start) in self.segments_by_id(before) {
             if highest <= page.left_out {
                 break;
             }
-            let segment = self
-                .index
-                .read()
-                .segment(start)
-                .map(|segment| (segment.positions(), segment.finished.clone()));
-            let Some((positions, mut unseen)) = segment else { continue };
-            // Later blocks tend to have higher ids, which spares unpacking the earlier ones.
-            for block in self.blocks(positions)?.iter().rev() {
-                for run in runs_in(block, page.left_out + 1..before)?.rev() {
-                    if unseen.remove(run.id)
-                        && query.matches(
-                            &run.origin.job,
-                            &run.origin.route,
-                            run.scheduled,
-                            run.state(),
-                        )
-                    {
-                        page.add(run, limit);
-                    }
-                }
-            }
+            self.search_segment(start, &search, before, &mut page, limit)?;
         }
 
         // Last, so that a run is not missed on its way from the log to the kept ones.
@@ -137,30 +122,62 @@ impl Journal {
         Ok(page)
     }
 
-    /// The starts of the segments that may match, each after its highest id below `before`, highest first.
+    /// The starts of the segments with runs below `before`, each after its highest id, highest first.
     /// Runs finish out of order, so that is not the order of the log.
-    fn candidates(&self, query: &RunQuery, before: RunId) -> Vec<(RunId, Position)> {
-        let may_match = segment::may_match(query);
+    fn segments_by_id(&self, before: RunId) -> Vec<(RunId, Position)> {
         let index = self.index.read();
-        let possible = index.segments().filter(|segment| may_match(segment));
-        let mut candidates: Vec<_> = possible
-            .filter_map(|segment| {
-                let below = segment.finished.rank(before.checked_sub(1)?);
-                Some((segment.finished.select(below.checked_sub(1)?)?, segment.start))
-            })
-            .collect();
-        candidates.sort_unstable_by_key(|(highest, _)| std::cmp::Reverse(*highest));
-        candidates
+        let possible = index.segments().filter(|segment| segment.may_have(&(0..before)));
+        let mut segments: Vec<_> =
+            possible.filter_map(|segment| Some((segment.ids?.1, segment.start))).collect();
+        drop(index);
+        segments.sort();
+        segments.reverse();
+        segments
+    }
+
+    fn search_segment(
+        &self,
+        start: Position,
+        search: &Search,
+        before: RunId,
+        page: &mut FinishedRuns,
+        limit: usize,
+    ) -> Result<(), JournalError> {
+        let index = self.index.read();
+        let Some(segment) = index.segment(start) else { return Ok(()) };
+        let parts = segment.parts_for(search);
+        if parts.is_empty() {
+            return Ok(());
+        }
+        let mut unseen = segment.finished.clone();
+        drop(index);
+        // Later runs tend to have higher ids, which spares reading the earlier ones.
+        for part in parts {
+            if !part.may_have(&(page.left_out + 1..before)) {
+                continue;
+            }
+            for block in self.blocks(part.positions())?.iter().rev() {
+                for event in events_latest_first(block, &(page.left_out + 1..before))? {
+                    if let Some(run) = Glance::at(event.clone())?
+                        && (page.left_out + 1..before).contains(&run.id)
+                        && unseen.remove(run.id)
+                        && run.matches(search.query)
+                        && let Some(run) = Event::decode(&event[..])?.into_finished_run()
+                    {
+                        page.add(run, limit);
+                    }
+                }
+            }
+        }
+        Ok(())
     }
 }
 
-/// The runs with these ids that `block` finishes.
-fn runs_in(
+/// The block's encoded events, or none if it finishes no run with these ids.
+fn events_latest_first(
     block: &Block,
-    ids: Range<RunId>,
-) -> Result<impl DoubleEndedIterator<Item = FinishedRun> + use<>, JournalError> {
+    ids: &Range<RunId>,
+) -> Result<impl Iterator<Item = Bytes> + use<>, JournalError> {
     let may_have_any = block.highest_finished >= ids.start && block.lowest_finished < ids.end;
-    let events: Vec<Event> = if may_have_any { block.events.unpack()? } else { Vec::new() };
-    let runs = events.into_iter().filter_map(Event::into_finished_run);
-    Ok(runs.filter(move |run| ids.contains(&run.id)))
+    Ok(if may_have_any { block.events.split()? } else { Vec::new() }.into_iter().rev())
 }

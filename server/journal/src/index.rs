@@ -96,7 +96,7 @@ impl Index {
         for event in events {
             widen(&mut self.open.times, event.time);
             if let Some(run) = event.finished_run() {
-                self.open.add_run(run, previous.replace(run));
+                self.open.add_run(block, run, previous.replace(run));
             } else if let Some(id) = event.retried_run() {
                 self.forget_finish(id, kept);
             }

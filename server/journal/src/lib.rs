@@ -8,6 +8,7 @@ mod append;
 mod backup;
 mod block;
 mod checkpoint;
+mod contents;
 mod error;
 mod history;
 mod index;

@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// The version of everything that the journal and the engine store.
-pub(crate) const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 2;
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Meta {
@@ -60,12 +60,12 @@ impl Journal {
         let space = Space { store, namespace: namespace.to_owned(), epoch };
         let meta = match space.get::<Meta>(keys::META)? {
             Some(meta) => meta.check()?,
-            None => {
-                let meta = Meta { format: FORMAT, store_tag: new_store_tag, restores: Vec::new() };
-                space.put(keys::META, &meta)?;
-                meta
-            }
+            None => Meta { store_tag: new_store_tag, ..Meta::default() },
         };
+        // What an older format stored is read as it is, but an older server could not read what follows.
+        if meta.format < FORMAT {
+            space.put(keys::META, &Meta { format: FORMAT, ..meta.clone() })?;
+        }
 
         let checkpoint = space.get::<Manifest>(keys::MANIFEST)?.unwrap_or_default();
         let mut state = checkpoint.read_state(&space)?;

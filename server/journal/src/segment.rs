@@ -2,12 +2,16 @@
 
 use std::ops::Range;
 
-use belfry_engine::{Micros, RunQuery, record::FinishedRun};
+use belfry_engine::{Micros, RunId, record::FinishedRun};
 use belfry_proto::v1::run::State;
 use prost::Message;
 use roaring::RoaringTreemap;
 
-use crate::{JournalError, Position, Retention, block::Block};
+use crate::{
+    JournalError, Position, Retention,
+    block::Block,
+    contents::{Contents, Part, Search},
+};
 
 /// Bounds the work of finding one run.
 const FULL_EVENTS: u64 = 4096;
@@ -16,11 +20,6 @@ const FULL_BYTES: u64 = 1024 * 1024;
 const MIN_SEGMENTS_KEPT: u32 = 8;
 /// What a store is reckoned to spend on a key, beyond its value.
 const KEY_OVERHEAD_BYTES: u64 = 64;
-/// With this many bits, a segment that is full of different jobs is read in vain once in 800 times.
-const TERM_BITS: u32 = 20;
-
-const FINAL_STATES: [State; 4] =
-    [State::Succeeded, State::Failed, State::Cancelled, State::Skipped];
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Segment {
@@ -38,10 +37,10 @@ pub(crate) struct Segment {
     pub retried: RoaringTreemap,
     /// Some of its runs have blobs, or may be worth keeping.
     pub needs_sifting: bool,
-    /// The earliest and the latest of their scheduled times.
-    scheduled: Option<(Micros, Micros)>,
-    /// A hash of each one's state, and of its job, queue and handler, each with the state.
-    terms: RoaringTreemap,
+    /// The lowest and the highest id that has been in `finished`.
+    pub ids: Option<(RunId, RunId)>,
+    /// It is given up if a run finishes here twice, since only reading all shows which time counts.
+    contents: Option<Contents>,
 }
 
 /// The stored format.
@@ -63,28 +62,21 @@ pub(crate) struct StoredSegment {
     finished: Vec<u8>,
     #[prost(bool, tag = 8)]
     needs_sifting: bool,
-    #[prost(bytes = "vec", tag = 9)]
-    terms: Vec<u8>,
-    #[prost(sfixed64, optional, tag = 10)]
-    earliest_scheduled: Option<Micros>,
-    #[prost(sfixed64, optional, tag = 11)]
-    latest_scheduled: Option<Micros>,
+    // Format 1 had a coarser index in tags 9 to 11. Its segments are searched whole.
     #[prost(sfixed64, optional, tag = 12)]
     earliest_time: Option<Micros>,
-}
-
-/// What a term is about. The numbers are part of the stored format.
-#[derive(Clone, Copy)]
-enum Field {
-    State = 0,
-    Job = 1,
-    Queue = 2,
-    Handler = 3,
+    #[prost(message, optional, tag = 13)]
+    contents: Option<Contents>,
 }
 
 impl Segment {
     pub fn empty_at(position: Position) -> Self {
-        Self { start: position, end: position, ..Self::default() }
+        Self {
+            start: position,
+            end: position,
+            contents: Some(Contents::default()),
+            ..Self::default()
+        }
     }
 
     pub fn positions(&self) -> Range<Position> {
@@ -100,21 +92,26 @@ impl Segment {
         self.stored_bytes += block.encoded_len() as u64 + KEY_OVERHEAD_BYTES;
     }
 
-    /// `previous` is the run that was last added, whose terms need not be added again.
-    pub fn add_run(&mut self, run: &FinishedRun, previous: Option<&FinishedRun>) {
+    /// `previous` is the run of the same block that was last added.
+    pub fn add_run(&mut self, block: &Block, run: &FinishedRun, previous: Option<&FinishedRun>) {
         self.finished.insert(run.id);
-        widen(&mut self.scheduled, run.scheduled);
+        widen(&mut self.ids, run.id);
         let blobs = run.blobs();
         let chunks = blobs.chunks().count() as u64;
         self.stored_bytes += u64::from(blobs.bytes) + chunks * KEY_OVERHEAD_BYTES;
         self.needs_sifting |= chunks > 0 || run.origin.job_id != 0 || run.state() == State::Failed;
+        self.contents.take_if(|_| self.retried.contains(run.id));
+        self.contents.iter_mut().for_each(|contents| contents.add(block, run, previous));
+    }
 
-        let known = previous.filter(|previous| previous.state == run.state).map(fields);
-        for (index, (field, value)) in fields(run).into_iter().enumerate() {
-            if known.is_none_or(|known| known[index].1 != value) {
-                self.terms.insert(term(field, value, run.state()));
-            }
-        }
+    pub fn may_have(&self, ids: &Range<RunId>) -> bool {
+        self.ids.is_some_and(|(lowest, highest)| highest >= ids.start && lowest < ids.end)
+    }
+
+    /// See [`Contents::parts_for`].
+    pub fn parts_for(&self, search: &Search) -> Vec<Part> {
+        let whole = || vec![Part::whole(self.positions())];
+        self.contents.as_ref().map_or_else(whole, |contents| contents.parts_for(search))
     }
 
     /// Whether it is time to close this segment and start another.
@@ -129,16 +126,13 @@ impl Segment {
 
     pub fn compacted(mut self) -> Self {
         self.finished.optimize();
-        self.terms.optimize();
+        self.contents.iter_mut().for_each(Contents::compact);
         self
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        let bytes = |set: &RoaringTreemap| {
-            let mut bytes = Vec::with_capacity(set.serialized_size());
-            set.serialize_into(&mut bytes).expect("a Vec has room");
-            bytes
-        };
+        let mut finished = Vec::with_capacity(self.finished.serialized_size());
+        self.finished.serialize_into(&mut finished).expect("a Vec has room");
         let stored = StoredSegment {
             start: self.start,
             end: self.end,
@@ -147,18 +141,16 @@ impl Segment {
             last_uptime_ms: self.last_uptime_ms,
             earliest_time: self.times.map(|(earliest, _)| earliest),
             latest_time: self.times.map(|(_, latest)| latest),
-            finished: bytes(&self.finished),
+            finished,
             needs_sifting: self.needs_sifting,
-            terms: bytes(&self.terms),
-            earliest_scheduled: self.scheduled.map(|(earliest, _)| earliest),
-            latest_scheduled: self.scheduled.map(|(_, latest)| latest),
+            contents: self.contents.clone(),
         };
         stored.encode_to_vec()
     }
 
     pub fn decode(stored: StoredSegment) -> Result<Self, JournalError> {
-        let set =
-            |bytes: &[u8]| RoaringTreemap::deserialize_from(bytes).map_err(JournalError::damaged);
+        let finished = RoaringTreemap::deserialize_from(&stored.finished[..])
+            .map_err(JournalError::damaged)?;
         Ok(Self {
             start: stored.start,
             end: stored.end,
@@ -166,53 +158,16 @@ impl Segment {
             first_uptime_ms: stored.first_uptime_ms,
             last_uptime_ms: stored.last_uptime_ms,
             times: stored.earliest_time.zip(stored.latest_time),
-            finished: set(&stored.finished)?,
+            ids: finished.min().zip(finished.max()),
+            finished,
             retried: RoaringTreemap::new(),
             needs_sifting: stored.needs_sifting,
-            scheduled: stored.earliest_scheduled.zip(stored.latest_scheduled),
-            terms: set(&stored.terms)?,
+            contents: stored.contents,
         })
     }
 }
 
-/// A test that every segment with a run that matches `query` passes, and most others fail.
-pub(crate) fn may_match(query: &RunQuery) -> impl Fn(&Segment) -> bool {
-    let wanted = [
-        (Field::State, Some("")),
-        (Field::Job, query.job.as_deref()),
-        (Field::Queue, query.queue.as_deref()),
-        (Field::Handler, query.handler.as_deref()),
-    ];
-    let terms_for = |state| {
-        wanted.iter().filter_map(|&(field, value)| Some(term(field, value?, state))).collect()
-    };
-    let states =
-        FINAL_STATES.into_iter().filter(|&state| query.state.is_none_or(|only| only == state));
-    let terms_by_state: Vec<Vec<u64>> = states.map(terms_for).collect();
-    move |segment| {
-        segment.scheduled.is_some_and(|(earliest, latest)| query.overlaps(earliest, latest))
-            && terms_by_state
-                .iter()
-                .any(|terms| terms.iter().all(|&term| segment.terms.contains(term)))
-    }
-}
-
-pub(crate) fn widen(span: &mut Option<(Micros, Micros)>, time: Micros) {
-    let (earliest, latest) = span.get_or_insert((time, time));
-    (*earliest, *latest) = (time.min(*earliest), time.max(*latest));
-}
-
-fn fields(run: &FinishedRun) -> [(Field, &str); 4] {
-    let origin = &run.origin;
-    [
-        (Field::State, ""),
-        (Field::Job, &origin.job),
-        (Field::Queue, &origin.route.queue),
-        (Field::Handler, &origin.route.handler),
-    ]
-}
-
-fn term(field: Field, value: &str, state: State) -> u64 {
-    let seed = (field as u64) << u8::BITS | state as u64;
-    xxhash_rust::xxh3::xxh3_64_with_seed(value.as_bytes(), seed) >> (u64::BITS - TERM_BITS)
+pub(crate) fn widen<T: Copy + Ord>(span: &mut Option<(T, T)>, value: T) {
+    let (lowest, highest) = span.get_or_insert((value, value));
+    (*lowest, *highest) = (value.min(*lowest), value.max(*highest));
 }

@@ -503,3 +503,4 @@ fn a_journal_that_has_been_loaded_again_can_no_longer_write() {
 }
 
 mod copies;
+mod searches;

@@ -83,13 +83,19 @@ impl RunQuery {
 
     /// Whether such a run matches.
     pub fn matches(&self, job: &Name, route: &Route, scheduled: Micros, state: State) -> bool {
-        let is = |wanted: &Option<Name>, name: &Name| {
-            wanted.as_ref().is_none_or(|wanted| wanted == name)
-        };
         self.state.is_none_or(|wanted| wanted == state)
-            && self.overlaps(scheduled, scheduled)
-            && is(&self.job, job)
-            && is(&self.queue, &route.queue)
-            && is(&self.handler, &route.handler)
+            && self.matches_names(
+                [job, &route.queue, &route.handler].map(|name| name.as_bytes()),
+                scheduled,
+            )
+    }
+
+    /// `names` are a run's job, queue and handler.
+    pub(crate) fn matches_names(&self, names: [&[u8]; 3], scheduled: Micros) -> bool {
+        let mut wanted = [&self.job, &self.queue, &self.handler].into_iter().zip(names);
+        self.overlaps(scheduled, scheduled)
+            && wanted.all(|(wanted, name)| {
+                wanted.as_ref().is_none_or(|wanted| wanted.as_bytes() == name)
+            })
     }
 }
