@@ -118,7 +118,7 @@ impl Firing {
     /// The message for the worker, given what [`Firing::stored_payload`] names.
     pub fn to_api(&self, ids: &Ids, stored_payload: Option<api::Payload>) -> api::Firing {
         let input = self.job_input.as_deref();
-        let own = stored_payload.or_else(|| self.run_payload.as_ref()?.inline.clone());
+        let own = stored_payload.or_else(|| self.run_payload.as_ref()?.inline.as_deref().cloned());
         let of_job = || input?.payload.as_deref().cloned();
         let (payload, parent) = match self.origin.parent.as_deref() {
             None => (own.or_else(of_job), None),

@@ -5,6 +5,7 @@
 //! the due lanes of the highest priority in turn. No step looks at a run that has no worker or is
 //! on a closed queue, or at a worker that is full.
 
+mod line;
 mod parking;
 mod pool;
 mod workers;
@@ -12,6 +13,7 @@ mod workers;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use foldhash::HashMap;
+use line::Line;
 pub(crate) use parking::{Class, Parking};
 pub(crate) use pool::Skills;
 use pool::{Pool, Served};
@@ -62,7 +64,7 @@ pub(crate) struct Dispatcher {
 
 #[derive(Debug, Default)]
 struct Lane {
-    entries: BTreeSet<Entry>,
+    entries: Line,
     timer: Option<Micros>,
 }
 

@@ -166,7 +166,7 @@ impl Engine {
             }
             let origin = engine.origin_for_retry(id, &run.origin)?;
             engine.check_room()?;
-            let inline = run.payload.as_ref().and_then(|payload| payload.inline.as_ref());
+            let inline = run.payload.as_ref().and_then(|payload| payload.inline.as_deref());
             let payload = engine.keep(stored_payload.as_ref().or(inline).map(OwnPayload::of));
             let progress = Progress {
                 attempts: run.attempts.iter().map(|attempt| attempt.serial).max().unwrap_or(0),

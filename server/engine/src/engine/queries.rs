@@ -138,7 +138,7 @@ impl Engine {
     /// A run, unless it has finished.
     pub fn get_run(&self, id: RunId) -> Option<ShownRun> {
         let run = self.state.runs.get(id)?;
-        let payload = run.payload.as_ref().and_then(|own| own.inline.clone());
+        let payload = run.payload.as_ref().and_then(|own| own.inline.as_deref().cloned());
         Some(ShownRun { run: api::Run { payload, ..self.live_run(id, run) }, blobs: run.blobs() })
     }
 
@@ -168,7 +168,22 @@ impl Engine {
                 .matches(&run.origin.job, &run.origin.route, run.scheduled, self.state_of(id, run))
                 .then(|| item(id, run))
         };
+        let is_idle = |queue| self.queue_loads.of(queue).unfinished == 0;
         match &query.job {
+            _ if query.queue.as_ref().is_some_and(is_idle) => {
+                Page { items: Vec::new(), resume: None }
+            }
+            // Workers hold all of these, so the runs that wait need not be looked through.
+            None if query.state == Some(State::Running) => {
+                let held = self.leases.values().flat_map(|lease| lease.held.keys());
+                let ids: BTreeSet<RunId> =
+                    held.map(|part| part.run).filter(|&id| id < before).collect();
+                Page::fill(
+                    ids.into_iter().rev().map(|id| (id, &self.state.runs[id])),
+                    limit,
+                    select,
+                )
+            }
             None => Page::fill(self.state.runs.before(before).rev(), limit, select),
             Some(job) => {
                 let ids =

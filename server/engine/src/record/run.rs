@@ -176,8 +176,8 @@ impl Run {
 /// A run's own payload.
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct RunPayload {
-    #[prost(message, optional, tag = 1)]
-    pub inline: Option<api::Payload>,
+    #[prost(message, optional, boxed, tag = 1)]
+    pub inline: Option<Box<api::Payload>>,
     /// Where it is stored instead, if it is large.
     #[prost(uint64, optional, tag = 2)]
     pub blob: Option<BlobId>,

@@ -87,7 +87,7 @@ impl OwnPayload {
             Keeping::Stored(payload.encode_to_vec())
         } else {
             Keeping::Inline(Shared::new(RunPayload {
-                inline: Some(payload.clone()),
+                inline: Some(Box::new(payload.clone())),
                 ..RunPayload::default()
             }))
         })

@@ -91,7 +91,7 @@ impl FinishedRun {
             scheduled_time: Some(api_time(self.scheduled)),
             create_time: Some(api_time(self.created)),
             end_time: Some(api_time(self.ended)),
-            payload: self.payload.as_ref().and_then(|payload| payload.inline.clone()),
+            payload: self.payload.as_ref().and_then(|payload| payload.inline.as_deref().cloned()),
             output: self.output.as_deref().cloned(),
             error: self.error.clone(),
             shards: self.shards,
