@@ -4,6 +4,7 @@ use std::{sync::mpsc, time::Duration};
 
 use belfry_engine::Event;
 use belfry_journal::{JournalError, Position};
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::{
@@ -17,20 +18,48 @@ use super::{
 /// How often the journal gets a turn when nothing happens, so that its history still ages.
 pub(super) const IDLE_TURN: Duration = Duration::from_millis(500);
 
-pub(super) fn run(
-    tenure: &Tenure,
-    handoff: &Handoff,
-    head: watch::Sender<Position>,
-    to_housekeeper: mpsc::Sender<Checkpoint>,
-    mut room: RoomWatch,
-    clock: &Clock,
-) -> Result<(), JournalError> {
-    let mut spent = Vec::new();
-    while let Some(decided) = handoff.take(spent, IDLE_TURN) {
-        spent = commit(tenure, decided, &head, &to_housekeeper, clock.running_for())?;
-        room.look(tenure);
+/// Has a thread of its own, and also makes the small commits of the engine's thread.
+pub(super) struct Committer<'a> {
+    tenure: &'a Tenure,
+    clock: &'a Clock,
+    /// Gone once a commit has failed or the thread has ended, which tells their receivers.
+    outlets: Mutex<Option<Outlets>>,
+}
+
+pub(super) struct Outlets {
+    pub head: watch::Sender<Position>,
+    pub to_housekeeper: mpsc::Sender<Checkpoint>,
+    pub room: RoomWatch,
+}
+
+impl<'a> Committer<'a> {
+    pub fn new(tenure: &'a Tenure, clock: &'a Clock, outlets: Outlets) -> Self {
+        Self { tenure, clock, outlets: Mutex::new(Some(outlets)) }
     }
-    Ok(())
+
+    /// Commits what is handed over, until the handoff is closed.
+    pub fn run(&self, handoff: &Handoff) -> Result<(), JournalError> {
+        let mut spent = Vec::new();
+        while let Some(decided) = handoff.take(spent, IDLE_TURN) {
+            spent = self.commit(decided)?;
+        }
+        Ok(())
+    }
+
+    /// After a failure it drops what it is given, and so releases nothing.
+    pub fn commit(&self, decided: Decided) -> Result<Vec<Event>, JournalError> {
+        let mut slot = self.outlets.lock();
+        let Some(mut outlets) = slot.take() else { return Ok(Vec::new()) };
+        let Outlets { head, to_housekeeper, room } = &mut outlets;
+        let spent = commit(self.tenure, decided, head, to_housekeeper, self.clock.running_for())?;
+        room.look(self.tenure);
+        *slot = Some(outlets);
+        Ok(spent)
+    }
+
+    pub fn close(&self) {
+        self.outlets.lock().take();
+    }
 }
 
 /// One commit, and the release of all that waited for it. Returns the events that it stored.

@@ -13,6 +13,8 @@ const MAX_GATHERED_EVENTS: usize = 32 * 1024;
 /// The engine also waits behind a commit that takes this long. Its pings are stuck there too, and
 /// by waiting it sees a stall and does not blame the workers.
 const SLOW_COMMIT: Duration = Duration::from_millis(100);
+/// Up to this many, waking the committer takes about as long as packing them.
+const FEW_EVENTS: usize = 128;
 
 /// What to store, and what to release once it is stored.
 #[derive(Default)]
@@ -35,6 +37,10 @@ impl Decided {
             && self.messages.is_empty()
             && self.answers.is_empty()
             && self.checkpoint.is_none()
+    }
+
+    pub fn is_small(&self) -> bool {
+        !self.is_empty() && self.events.len() <= FEW_EVENTS
     }
 
     pub fn append(&mut self, mut later: Self) {
@@ -84,6 +90,12 @@ impl Handoff {
             !shared.closed && holds_back_engine(&shared.gathered, committing_for)
         });
         (!shared.closed).then(|| std::mem::take(&mut shared.spent))
+    }
+
+    /// Whether all that has been given is committed, and more may be.
+    pub fn is_idle(&self) -> bool {
+        let shared = self.shared.lock();
+        !shared.closed && shared.commit_began.is_none() && shared.gathered.is_empty()
     }
 
     /// Takes all that has gathered, which is nothing if `patience` runs out. None once it is closed

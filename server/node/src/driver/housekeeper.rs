@@ -21,6 +21,9 @@ const QUIET_ROUND: Duration = Duration::from_secs(1);
 const SMALL_CHECKPOINT_BYTES: usize = 1024 * 1024;
 /// How long to wait after a checkpoint that did not fit.
 const NO_ROOM_PAUSE: Duration = Duration::from_secs(30);
+/// After a checkpoint, the next waits this many times as long as that took. A busy log would
+/// otherwise call for one after another, and they would take a core.
+const REST_FACTOR: u32 = 8;
 
 /// The state at a position of the log.
 pub(super) type Checkpoint = (Position, Snapshot);
@@ -52,11 +55,12 @@ impl Housekeeper {
             has_room && !stop.is_cancelled()
         };
         let (mut has_asked, mut may_ask_at) = (false, Instant::now());
-        let mut head = journal.head();
+        let (mut head, mut rested_at) = (journal.head(), Instant::now());
         loop {
             let has_trimmed = journal.trim(clock.running_for())?;
             if !has_asked
                 && may_ask_at <= Instant::now()
+                && (rested_at <= Instant::now() || journal.shortage().is_some())
                 && journal.wants_checkpoint(clock.running_for())
             {
                 has_asked = true;
@@ -66,8 +70,10 @@ impl Housekeeper {
             let round = if is_quiet { QUIET_ROUND } else { ROUND };
             match checkpoints.recv_timeout(if has_trimmed { Duration::ZERO } else { round }) {
                 Ok((position, snapshot)) => {
+                    let began = Instant::now();
                     let is_whole =
                         journal.write_checkpoint_while(position, &snapshot, may_go_on)?;
+                    rested_at = Instant::now() + REST_FACTOR * began.elapsed();
                     if !is_whole && !stop.is_cancelled() {
                         journal.discard_other_checkpoints()?;
                         may_ask_at = Instant::now() + NO_ROOM_PAUSE;

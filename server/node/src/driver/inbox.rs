@@ -37,8 +37,16 @@ impl Inbox {
 
     /// Returns once there is a command, or `patience` has run out.
     pub fn wait(&mut self, patience: Duration) {
-        let is_idle = self.queues.iter().all(VecDeque::is_empty);
-        let first = is_idle.then(|| self.arrivals.recv_timeout(patience).ok()).flatten();
+        let first = self.is_empty().then(|| self.arrivals.recv_timeout(patience).ok()).flatten();
+        self.sort(first);
+    }
+
+    pub fn is_empty(&mut self) -> bool {
+        self.sort(None);
+        self.queues.iter().all(VecDeque::is_empty)
+    }
+
+    fn sort(&mut self, first: Option<(Source, Command)>) {
         for (source, command) in first.into_iter().chain(self.arrivals.try_iter()) {
             self.queues[source as usize].push_back(command);
         }

@@ -1,7 +1,8 @@
 //! Runs one namespace's engine against its journal.
 //!
 //! Three threads share the work. The engine's thread decides, and goes on deciding while the
-//! committer makes the previous decisions durable and then releases their effects. The housekeeper
+//! committer makes the previous decisions durable and then releases their effects. With little to
+//! commit and nothing else to do, it spares the hand-over and commits by itself. The housekeeper
 //! writes checkpoints and trims the log. After a failed commit, or a panic, all three start again
 //! from the store.
 
@@ -29,6 +30,7 @@ use belfry_journal::{Journal, JournalError, Retention};
 use belfry_store::Store;
 use clock::Clock;
 pub(crate) use clock::wall_time;
+use committer::{Committer, Outlets};
 use handoff::{Decided, Handoff};
 use housekeeper::Housekeeper;
 use inbox::Inbox;
@@ -195,12 +197,13 @@ impl Owner {
         let (to_housekeeper, checkpoints) = mpsc::channel();
         let mut room = RoomWatch::default();
         room.look(&tenure);
+        let committer = Committer::new(&tenure, clock, Outlets { head, to_housekeeper, room });
         self.phase.send_replace(Phase::Serving(tenure.clone()));
 
         thread::scope(|scope| {
-            let committer = spawn(scope, "committer", || {
+            let committing = spawn(scope, "committer", || {
                 let _closing = handoff.close_on_drop();
-                committer::run(&tenure, &handoff, head, to_housekeeper, room, clock)
+                committer.run(&handoff)
             });
             let cleaner = spawn(scope, "housekeeper", || {
                 let _closing = handoff.close_on_drop();
@@ -209,16 +212,16 @@ impl Owner {
             let decided = panics::catch(|| {
                 let _closing = handoff.close_on_drop();
                 let position = tenure.journal().head();
-                self.decide(engine, position, commands, &handoff, &housekeeper, clock);
+                self.decide(engine, position, commands, (&handoff, &committer), &housekeeper, clock)
             });
-            let committed = committer.join();
+            let committed = committing.join();
+            committer.close();
             let is_stopping = self.stop.is_cancelled();
             self.phase.send_replace(if is_stopping { Phase::Stopped } else { Phase::Loading });
             tenure.sessions().close();
             tenure.watchers().wake_all();
             let written = panics::resume(committed).and(panics::resume(cleaner.join()));
-            panics::resume(decided);
-            written
+            panics::resume(decided).and(written)
         })
     }
 
@@ -228,10 +231,10 @@ impl Owner {
         mut engine: Engine,
         mut position: u64,
         mut commands: Inbox,
-        handoff: &Handoff,
+        (handoff, committer): (&Handoff, &Committer),
         housekeeper: &Housekeeper,
         clock: &Clock,
-    ) {
+    ) -> Result<(), JournalError> {
         let mut share = Share::new(self.memory.clone());
         while !self.stop.is_cancelled() {
             commands.wait(engine.next_tick().saturating_sub(clock.since(engine.now())));
@@ -239,9 +242,15 @@ impl Owner {
             let run = |engine: &mut Engine| commands.run(engine, || clock.running_for());
             let wants_snapshot = housekeeper.take_request();
             let decided = turn(&mut engine, &mut position, clock.now(), run, wants_snapshot);
-            let Some(spent) = handoff.give(decided) else { return };
+            let spent = if decided.is_small() && commands.is_empty() && handoff.is_idle() {
+                Some(committer.commit(decided)?)
+            } else {
+                handoff.give(decided)
+            };
+            let Some(spent) = spent else { break };
             engine.recycle(spent);
         }
+        Ok(())
     }
 }
 
