@@ -13,7 +13,7 @@ use tokio::io::DuplexStream;
 use tonic::{Request, Status, metadata::MetadataMap, transport::Channel};
 use tracing::Span;
 
-use crate::{Error, Tls, clock, limits, token::Token, transport::Transport};
+use crate::{Error, Tls, calls::Merger, clock, limits, token::Token, transport::Transport};
 
 /// The server that [`Client::from_env`] uses when `BELFRY_SERVER` is not set.
 pub const DEFAULT_SERVER: &str = "http://127.0.0.1:7470";
@@ -41,6 +41,8 @@ pub struct Client {
     allows_plaintext: bool,
     retry_for: Duration,
     patient: bool,
+    /// Each change to the fields above starts a new one.
+    merger: Arc<Merger>,
 }
 
 #[derive(Debug)]
@@ -78,6 +80,7 @@ impl Client {
             allows_plaintext: false,
             retry_for: DEFAULT_RETRY_FOR,
             patient: false,
+            merger: Arc::default(),
         }
     }
 
@@ -110,33 +113,40 @@ impl Client {
 
     fn with(self, token: Result<Token, String>) -> Result<Self, Error> {
         let token = token.map_err(|problem| Error::invalid("token", problem))?;
-        Ok(Self { token: Some(Arc::new(token)), ..self })
+        Ok(Self { token: Some(Arc::new(token)), ..self.apart() })
     }
 
     /// Uses these files for an `https://` server. They are read again for each new connection.
     pub fn with_tls(self, tls: Tls) -> Result<Self, Error> {
-        Ok(Self { server: Server::new(self.server.transport.with_tls(tls)?), ..self })
+        Ok(Self { server: Server::new(self.server.transport.with_tls(tls)?), ..self.apart() })
     }
 
     /// Lets the token go to another machine without TLS, as inside an encrypted network.
     #[must_use]
     pub fn allow_plaintext(self) -> Self {
-        Self { allows_plaintext: true, ..self }
+        Self { allows_plaintext: true, ..self.apart() }
     }
 
     /// Works in this namespace instead of `default`.
     #[must_use]
-    pub fn with_namespace(mut self, namespace: impl AsRef<str>) -> Self {
-        self.namespace = Some(namespace.as_ref().into());
-        self
+    pub fn with_namespace(self, namespace: impl AsRef<str>) -> Self {
+        Self { namespace: Some(namespace.as_ref().into()), ..self.apart() }
     }
 
     /// How long a call goes on starting new tries: 30 s by default, and never more than 5 minutes.
     /// Zero means one try. A try takes at most 20 s, or 10 minutes for a call that works in bulk.
     #[must_use]
-    pub fn with_retry_for(mut self, duration: Duration) -> Self {
-        self.retry_for = duration.min(MAX_RETRY_FOR);
-        self
+    pub fn with_retry_for(self, duration: Duration) -> Self {
+        Self { retry_for: duration.min(MAX_RETRY_FOR), ..self.apart() }
+    }
+
+    /// A client whose runs share no call with this one's.
+    fn apart(&self) -> Self {
+        Self { merger: Arc::default(), ..self.clone() }
+    }
+
+    pub(crate) fn merger(&self) -> &Arc<Merger> {
+        &self.merger
     }
 
     pub(crate) fn retry_for(&self) -> Duration {
@@ -145,7 +155,7 @@ impl Client {
 
     /// For calls that may take long: a try gets longer, and retries are timed from the first failure.
     pub(crate) fn patient(&self) -> Self {
-        Self { patient: true, ..self.clone() }
+        Self { patient: true, ..self.apart() }
     }
 
     pub(crate) fn transport(&self) -> &Transport {

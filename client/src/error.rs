@@ -83,6 +83,27 @@ impl Error {
         }
     }
 
+    /// For each of those who shared a call. A call never fails with the two kinds that cannot be cloned.
+    pub(crate) fn copy(&self) -> Self {
+        let message = self.to_string();
+        match self {
+            Self::InvalidArgument { field, message } => Self::invalid(field, message),
+            Self::NotFound(_) => Self::NotFound(message),
+            Self::AlreadyExists(_) => Self::AlreadyExists(message),
+            Self::Unauthenticated(_) => Self::Unauthenticated(message),
+            Self::PermissionDenied(_) => Self::PermissionDenied(message),
+            Self::Tls(_) => Self::Tls(message),
+            Self::Full(_) => Self::Full(message),
+            Self::Overloaded(_) => Self::Overloaded(message),
+            Self::Conflict(_) => Self::Conflict(message),
+            Self::FailedPrecondition(_) => Self::FailedPrecondition(message),
+            Self::OutOfRange(_) => Self::OutOfRange(message),
+            Self::Unavailable(_) => Self::Unavailable(message),
+            Self::Json(_) | Self::Io(_) => Self::Io(std::io::Error::other(message)),
+            Self::Other { code, message } => Self::Other { code: *code, message: message.clone() },
+        }
+    }
+
     /// Whether the server could not be reached, so that the call may or may not have taken effect.
     pub fn is_unavailable(&self) -> bool {
         matches!(self, Self::Unavailable(_))

@@ -27,8 +27,10 @@ impl Enqueued {
 
 impl Client {
     /// Submits a run that belongs to no job, and returns its id once it is on disk.
+    ///
+    /// Runs that several tasks submit at the same moment share a call. A run that is invalid fails alone.
     pub async fn enqueue(&self, run: impl Into<proto::NewRun>) -> Result<String, Error> {
-        self.enqueue_with_id(new_id(), run).await
+        self.enqueue_merged(run.into()).await
     }
 
     /// Like [`enqueue`](Self::enqueue). For 10 minutes, a call with the same `request_id`, from any

@@ -3,6 +3,7 @@
 use futures_util::stream::BoxStream;
 
 pub use self::enqueue::Enqueued;
+pub(crate) use self::merge::Merger;
 use crate::{Client, Error};
 
 /// The items of a list, fetched a page at a time as they are read. It ends after an error.
@@ -25,6 +26,7 @@ mod backup;
 mod calendars;
 mod enqueue;
 mod jobs;
+mod merge;
 mod queues;
 mod runs;
 mod workers;

@@ -4,6 +4,7 @@ mod calls;
 mod events;
 mod handlers;
 mod harness;
+mod merging;
 mod runs;
 mod server;
 mod stopping;
