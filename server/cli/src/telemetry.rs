@@ -80,7 +80,9 @@ where
 {
     let layer = tracing_subscriber::fmt::layer().with_ansi(false);
     let layer = layer.with_writer(move || LogWriter(log.clone()));
-    layer.with_filter(filter_fn(|callsite| !callsite.is_span()).and(filter))
+    // With no hint of its own it would hide the filter's, by which callers skip the finer levels at once.
+    let events = filter_fn(|callsite| !callsite.is_span()).with_max_level_hint(Level::TRACE);
+    layer.with_filter(events.and(filter))
 }
 
 /// Each write is one whole event.

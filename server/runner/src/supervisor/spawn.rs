@@ -21,6 +21,8 @@ pub fn shell(launch: &Launch) -> io::Result<Child> {
     }
     let limit = Rlimit { current: launch.open_files, ..getrlimit(Resource::Nofile) };
     setrlimit(Resource::Nofile, limit)?;
+    // Belfry's allocator turns them off, which the command would inherit.
+    nix::sys::prctl::set_thp_disable(false).ok();
 
     let mut command = Command::new(program);
     command.args(arguments).process_group(0).stdin(File::open(&launch.stdin)?);
