@@ -13,6 +13,7 @@ mod harness;
 mod backfill;
 mod backups;
 mod bad_input;
+mod bench;
 mod bulk;
 mod calendars;
 mod calls;

@@ -17,12 +17,11 @@ mod steady;
 mod submit;
 mod timings;
 
-use anyhow::ensure;
 use clap::{ValueEnum, value_parser};
 use serde_json::{Value, json};
 
 use self::{conditions::Conditions, rig::Rig};
-use crate::text;
+use crate::{exit::BadInput, text};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -66,7 +65,7 @@ enum Workload {
 
 impl Args {
     /// Refuses an option that the workload would ignore.
-    fn check(&self) -> anyhow::Result<()> {
+    fn check(&self) -> Result<(), BadInput> {
         use Workload::{Burst, Calls, Cron, Hold, Serial, Steady, Submit};
         let options: [(&str, bool, &[Workload]); 5] = [
             ("--n", self.n.is_some(), &[Burst, Serial, Hold, Cron, Calls]),
@@ -76,10 +75,9 @@ impl Args {
             ("--names", self.conditions.names > 0, &[Submit, Burst, Steady, Hold, Cron]),
         ];
         for (option, is_given, workloads) in options {
-            ensure!(
-                !is_given || workloads.contains(&self.workload),
-                "{option} does not apply to this workload"
-            );
+            if is_given && !workloads.contains(&self.workload) {
+                return Err(BadInput(format!("{option} does not apply to this workload")));
+            }
         }
         Ok(())
     }

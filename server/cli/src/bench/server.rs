@@ -67,23 +67,24 @@ impl Server {
         Ok(())
     }
 
-    /// Its resident memory in MiB.
+    /// Its proportional set size, in MiB.
     pub fn memory_mb(&self) -> anyhow::Result<u64> {
-        let pages = self.numbers_in("statm")?.get(1).copied().context("no resident size")?;
-        Ok((pages * rustix::param::page_size() as u64) >> 20)
+        let text = self.read_status("smaps_rollup")?;
+        let kib = text.split_whitespace().skip_while(|word| *word != "Pss:").nth(1);
+        Ok(kib.context("the system gives no size")?.parse::<u64>()? >> 10)
     }
 
     pub fn processor_time(&self) -> anyhow::Result<Duration> {
-        // Its process id comes first, and its name and state are not numbers.
-        let ticks: u64 = self.numbers_in("stat")?.iter().skip(11).take(2).sum();
+        let text = self.read_status("stat")?;
+        let after_name = text.rsplit(')').next().unwrap_or_default();
+        let user_and_system = after_name.split_whitespace().skip(11).take(2);
+        let ticks = user_and_system.map(str::parse::<u64>).sum::<Result<u64, _>>()?;
         Ok(Duration::from_secs(ticks) / rustix::param::clock_ticks_per_second() as u32)
     }
 
-    fn numbers_in(&self, file: &str) -> anyhow::Result<Vec<u64>> {
+    fn read_status(&self, file: &str) -> anyhow::Result<String> {
         let id = self.process.id().context("the server has stopped")?;
-        let text = fs::read_to_string(format!("/proc/{id}/{file}"))?;
-        let numbers = text.split_whitespace().filter_map(|word| word.parse::<i128>().ok());
-        Ok(numbers.map(|number| number as u64).collect())
+        Ok(fs::read_to_string(format!("/proc/{id}/{file}"))?)
     }
 
     /// What its data folder takes of the disk, in MiB.
