@@ -69,7 +69,7 @@ need grpcurl grpcurl=1.9.3
 need buf buf=1.66.0 @bufbuild/buf
 need shellcheck shellcheck=0.11.0
 need faketime libfaketime=0.9.8
-need npm nodejs=20
+need npm nodejs=26
 need javac openjdk=17
 need biome biome=2.4.10 @biomejs/biome
 need_python_packages

@@ -32,7 +32,7 @@ jobs:
 async fn by_default_runs_go_back_to_back_and_never_overlap() {
     let server = Server::start().await;
     let log = log_of_slow_job(&server, "queue_one", "sleep 0.5").await;
-    assert!(log.chunks_exact(2).all(|pair| pair == ["start", "end"]), "{log:?}");
+    assert!(log.as_chunks::<2>().0.iter().all(|pair| *pair == ["start", "end"]), "{log:?}");
     assert_eq!(server.most_at_once("slow").await, 1);
     for pair in server.await_successes("slow", 4).await.windows(2) {
         assert!(time(pair[1].create_time) <= time(pair[0].end_time), "the next run was waiting");

@@ -26,7 +26,7 @@ async fn no_order_of_messages_harms_the_server() {
         match generator.random.u8(..40) {
             _ if !is_open => {
                 let given = message.hello.take().unwrap_or_else(|| short_lease(9));
-                message.hello = Some(given).filter(|_| generator.random.u8(..20) > 0);
+                message.hello = (generator.random.u8(..20) > 0).then_some(given);
                 *stream = Some(RawWorker::open_as(&server.address, Caller::with(ADMIN)).await);
             }
             0 => *stream = None,

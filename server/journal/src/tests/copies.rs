@@ -73,7 +73,7 @@ fn a_copy_that_loses_a_kept_run_to_a_retry_fails() {
 #[test]
 fn verifying_misses_no_missing_payload_log_block_or_kept_run() {
     let (server, _) = busy_server();
-    for key in [b'p', b'h'].into_iter().flat_map(|kind| server.keys_of_kind(kind)) {
+    for key in (*b"ph").into_iter().flat_map(|kind| server.keys_of_kind(kind)) {
         let copied = copy(&server.journal, || ()).unwrap();
         copied.tamper(|batch| batch.delete(key.clone()));
         assert!(matches!(verify(&copied), Err(JournalError::Damaged(_))), "{key:?}");

@@ -25,7 +25,7 @@ fn write_until_killed(folder: &Path) {
             thread::sleep(Duration::from_millis(1));
         }
     });
-    for step in workload::check(&*store).. {
+    for step in workload::check(&*store)..u64::MAX {
         store.commit(NAMESPACE, epoch, workload::batch(step)).unwrap();
         report(step + 1);
     }

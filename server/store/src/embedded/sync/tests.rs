@@ -14,8 +14,7 @@ static TURN: Mutex<()> = Mutex::new(());
 static SYNCS_UNTIL_FAILURE: AtomicU64 = AtomicU64::new(0);
 
 pub(super) fn fails_now() -> bool {
-    let fails =
-        SYNCS_UNTIL_FAILURE.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)) == Ok(1);
+    let fails = SYNCS_UNTIL_FAILURE.try_update(SeqCst, SeqCst, |left| left.checked_sub(1)) == Ok(1);
     if fails {
         // Slowly, as disks do, so that the commit is already waiting.
         std::thread::sleep(Duration::from_millis(20));
