@@ -84,8 +84,14 @@ impl Database {
         // sled makes files only as it opens, and by the umask.
         keep_private(folder.path())?;
         sync_all_in(&folder.sled())?;
-        let (redo, recent) = Redo::open(&folder.redo())?;
-        let (tally, live_bytes) = recover(&sled, recent, marked_version)?;
+        let opened = folder.has_redo()?.then(|| Redo::open(&folder.redo())).transpose()?;
+        let (redo, recent) = opened.unzip();
+        let (tally, live_bytes) = recover(&sled, recent.unwrap_or_default(), marked_version)?;
+        // Only now, so that an old folder which is refused still opens with its own release.
+        let redo = match redo {
+            Some(redo) => redo,
+            None => folder.add_redo().map(|()| Redo::open(&folder.redo()))??.0,
+        };
 
         let database = Database {
             sled,

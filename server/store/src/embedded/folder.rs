@@ -38,8 +38,7 @@ impl Folder {
         // sled's files get their name only once they are whole and the format file exists. So a kill at any
         // step leaves a state that can be told apart from a store with a part deleted.
         let (sled, unfinished) = (folder.sled(), folder.unnamed_sled());
-        let format = folder.read_format()?;
-        if format.is_none() {
+        if folder.read_format()?.is_none() {
             if sled.try_exists()? {
                 return Err(Fault::damaged("the file `format` is missing"));
             }
@@ -48,11 +47,7 @@ impl Folder {
             create(&unfinished)?;
             sync_all_in(&unfinished)?;
             Mark::create(&folder.mark())?;
-        }
-        if format != Some(FORMAT) {
-            Redo::create(&folder.redo())?;
-            sync(&folder.path)?;
-            folder.write_format()?;
+            folder.add_redo()?;
         }
         if !sled.try_exists()? {
             if unfinished.try_exists()? {
@@ -100,6 +95,17 @@ impl Folder {
 
     pub(super) fn redo(&self) -> PathBuf {
         self.path.join("redo")
+    }
+
+    pub(super) fn has_redo(&self) -> Result<bool, Fault> {
+        Ok(self.read_format()? != Some(FORMAT_WITHOUT_REDO))
+    }
+
+    /// Completes a new folder, or upgrades an old one.
+    pub(super) fn add_redo(&self) -> io::Result<()> {
+        Redo::create(&self.redo())?;
+        sync(&self.path)?;
+        self.write_format()
     }
 
     /// Readies sled's files to be opened. `meanwhile` is called while an earlier user still has them.

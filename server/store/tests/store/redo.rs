@@ -57,3 +57,22 @@ fn the_log_keeps_its_size() {
     (0..100).for_each(|key| store.commit("n", epoch, put(&[key], &[key; 50_000])).unwrap());
     assert_eq!(folder.path().join("redo").metadata().unwrap().len(), 1 << 20);
 }
+
+#[test]
+fn a_folder_from_before_the_log_is_upgraded_unless_it_is_refused() {
+    let (folder, newer) = (filled(3), filled(4));
+    let path = |name| folder.path().join(name);
+    fs::remove_file(path("redo")).unwrap();
+    fs::write(path("format"), "belfry store format 1\n").unwrap();
+    let mark = fs::read(path("high-water")).unwrap();
+
+    fs::copy(newer.path().join("high-water"), path("high-water")).unwrap();
+    let before = files(folder.path());
+    assert!(matches!(SledStore::open(folder.path()), Err(StoreError::Damaged { .. })));
+    assert!(files(folder.path()) == before);
+
+    fs::write(path("high-water"), mark).unwrap();
+    workload::advance(&SledStore::open(folder.path()).unwrap(), 1);
+    assert_eq!(workload::check(&SledStore::open(folder.path()).unwrap()), 4);
+    assert_eq!(fs::read(path("format")).unwrap(), b"belfry store format 2\n");
+}
