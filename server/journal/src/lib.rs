@@ -19,6 +19,7 @@ mod read;
 mod retention;
 mod segment;
 mod space;
+mod tail;
 mod verify;
 
 use std::time::Duration;
@@ -30,10 +31,10 @@ use belfry_store::Shortage;
 use belfry_store::Store;
 pub use error::JournalError;
 pub use history::FinishedRuns;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 pub use retention::Retention;
 
-use crate::{index::Index, kept::Kept, space::Space};
+use crate::{index::Index, kept::Kept, space::Space, tail::Tail};
 
 /// A place in the log: the number of events before it.
 pub type Position = u64;
@@ -54,6 +55,7 @@ pub struct Journal {
     kept: RwLock<Kept>,
     /// Held by housekeeping while it deletes, and shared by copies. It comes before the other locks.
     deleting: RwLock<()>,
+    tail: Mutex<Tail>,
 }
 
 impl Journal {

@@ -98,6 +98,7 @@ impl Journal {
             index: RwLock::new(index),
             kept,
             deleting: RwLock::default(),
+            tail: Default::default(),
         };
         Ok((journal, state))
     }

@@ -1,29 +1,38 @@
 //! Reading the event log in order, and the blobs beside it.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 use belfry_engine::{BlobId, Event, Micros, record::Log};
 use belfry_proto::v1::{LogLine, Payload, StreamRunLogResponse};
 
-use crate::{Journal, JournalError, Position, block::Block, keys};
+use crate::{Journal, JournalError, Position, block::Block, keys, tail::Decoded};
 
 /// One read stops after about this many bytes of events.
-const READ_BYTES: u64 = 256 * 1024;
+const READ_BYTES: usize = 256 * 1024;
 
 impl Journal {
     /// The next events from `from` on; none only if that is the head.
     pub fn read(&self, from: Position) -> Result<Vec<Event>, JournalError> {
         let head = self.head();
         let (mut events, mut bytes) = (Vec::new(), 0);
-        for block in self.space.scan::<Block>(keys::blocks(from..head)) {
-            let block = block?;
-            let next = from + events.len() as u64;
+        let mut stored = None;
+        while let next = from + events.len() as u64
+            && next < head
+            && bytes < READ_BYTES
+        {
+            // Once it has gone to the store it stays there, which takes one scan.
+            let shared = if stored.is_none() { self.tail.lock().get(next) } else { None };
+            let block = match shared {
+                Some(block) => block,
+                None => {
+                    let blocks = || self.space.scan::<Block>(keys::blocks(next..head));
+                    let Some(block) = stored.get_or_insert_with(blocks).next() else { break };
+                    self.decode(block?)?
+                }
+            };
             let Some(passed) = next.checked_sub(block.start) else { break };
-            events.extend(block.events.unpack()?.into_iter().skip(passed as usize));
-            bytes += u64::from(block.events.bytes);
-            if bytes >= READ_BYTES {
-                break;
-            }
+            events.extend(block.events.iter().skip(passed as usize).cloned());
+            bytes += block.bytes;
         }
         // Checked last, since trimming may overtake the read.
         if from < self.start() {
@@ -33,6 +42,15 @@ impl Journal {
         } else {
             Ok(events)
         }
+    }
+
+    fn decode(
+        &self,
+        Block { start, events: pack, .. }: Block,
+    ) -> Result<Arc<Decoded>, JournalError> {
+        let block = Arc::new(Decoded { start, events: pack.unpack()?, bytes: pack.bytes as usize });
+        self.tail.lock().offer(&block);
+        Ok(block)
     }
 
     /// A position, from `from` on, before which no event has one of these times.

@@ -10,7 +10,7 @@ use belfry_proto::{
     v1::{self as api, event::Type, stream_events_request::Start},
 };
 use prost::Message;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout_at};
 use tonic::Status;
 
 use super::{ResponseStream, invalid};
@@ -18,6 +18,8 @@ use crate::driver::{Tenure, unavailable, wall_time};
 
 /// How often a reader that is getting no events is sent its cursor.
 const HEARTBEAT: Duration = Duration::from_secs(1);
+/// A reader that has caught up reads no more often. Otherwise each commit would cost a read for each reader.
+const READ_INTERVAL: Duration = Duration::from_millis(20);
 
 struct Filter {
     job: String,
@@ -48,7 +50,7 @@ pub(super) fn stream(
         yield message(position, Vec::new());
         let mut heartbeat = Instant::now() + HEARTBEAT;
         // The clock may have been set back, so only this says that no earlier event is to come.
-        let mut end = None;
+        let (mut end, mut next_read) = (None, Instant::now());
         loop {
             head.mark_unchanged();
             if end.is_none() && filter.has_passed(&tenure).await? {
@@ -56,9 +58,15 @@ pub(super) fn stream(
             }
             let mut events = Vec::new();
             if position < tenure.journal().head() {
-                let filter = filter.clone();
+                if next_read > Instant::now() {
+                    sleep_until(next_read).await;
+                }
+                let (filter, known) = (filter.clone(), tenure.journal().head());
                 let from = (!std::mem::take(&mut from_oldest)).then_some(position);
                 (events, position) = tenure.read(move |journal| filter.read(journal, from)).await?;
+                if position >= known {
+                    next_read = Instant::now() + READ_INTERVAL;
+                }
             } else if end.is_none() && let Ok(changed) = timeout_at(heartbeat, head.changed()).await {
                 changed.map_err(|_| unavailable())?;
             }
