@@ -15,6 +15,7 @@ const MAX_GATHERED_EVENTS: usize = 32 * 1024;
 const SLOW_COMMIT: Duration = Duration::from_millis(100);
 /// Up to this many, waking the committer takes about as long as packing them.
 const FEW_EVENTS: usize = 128;
+const FEW_CHUNK_BYTES: usize = 64 * 1024;
 
 /// What to store, and what to release once it is stored.
 #[derive(Default)]
@@ -40,7 +41,8 @@ impl Decided {
     }
 
     pub fn is_small(&self) -> bool {
-        !self.is_empty() && self.events.len() <= FEW_EVENTS
+        let chunk_bytes = || self.chunks.iter().map(|chunk| chunk.bytes.len()).sum::<usize>();
+        !self.is_empty() && self.events.len() <= FEW_EVENTS && chunk_bytes() <= FEW_CHUNK_BYTES
     }
 
     pub fn append(&mut self, mut later: Self) {

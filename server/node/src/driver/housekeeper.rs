@@ -24,6 +24,8 @@ const NO_ROOM_PAUSE: Duration = Duration::from_secs(30);
 /// After a checkpoint, the next waits this many times as long as that took. A busy log would
 /// otherwise call for one after another, and they would take a core.
 const REST_FACTOR: u32 = 8;
+/// A checkpoint may have taken long only because the process or the disk stood still.
+const MAX_REST: Duration = Duration::from_secs(60);
 
 /// The state at a position of the log.
 pub(super) type Checkpoint = (Position, Snapshot);
@@ -73,7 +75,7 @@ impl Housekeeper {
                     let began = Instant::now();
                     let is_whole =
                         journal.write_checkpoint_while(position, &snapshot, may_go_on)?;
-                    rested_at = Instant::now() + REST_FACTOR * began.elapsed();
+                    rested_at = Instant::now() + MAX_REST.min(REST_FACTOR * began.elapsed());
                     if !is_whole && !stop.is_cancelled() {
                         journal.discard_other_checkpoints()?;
                         may_ask_at = Instant::now() + NO_ROOM_PAUSE;
