@@ -29,13 +29,14 @@ impl Line {
     }
 
     pub fn insert(&mut self, entry: Entry) {
+        let is_in_last = self.rest.last_key_value().is_none_or(|(key, _)| *key <= entry);
         let (_, chunk) = self.chunk_for(entry);
         let Err(place) = chunk.binary_search(&entry) else { return };
         if chunk.len() < CHUNK_ENTRIES {
             chunk.insert(place, entry);
             return;
         }
-        if place == CHUNK_ENTRIES {
+        if is_in_last && place == CHUNK_ENTRIES {
             self.rest.insert(entry, Chunk::from([entry]));
             return;
         }
@@ -107,5 +108,14 @@ mod tests {
         (0..10 * CHUNK_ENTRIES)
             .for_each(|run| line.insert((0, Part { run: run as u64, shard: 0 })));
         assert_eq!(line.rest.values().map(Chunk::capacity).sum::<usize>(), 9 * CHUNK_ENTRIES);
+    }
+
+    #[test]
+    fn entries_that_fall_towards_a_full_chunk_share_theirs() {
+        let mut line = Line::default();
+        for time in (0..CHUNK_ENTRIES as i64).chain((1000..2000).rev()) {
+            line.insert((time, Part { run: 0, shard: 0 }));
+        }
+        assert!(line.rest.len() <= 2 * 1000 / CHUNK_ENTRIES + 3, "{}", line.rest.len());
     }
 }
