@@ -29,6 +29,8 @@ impl Client {
     /// Submits a run that belongs to no job, and returns its id once it is on disk.
     ///
     /// Runs that several tasks submit at the same moment share a call. A run that is invalid fails alone.
+    /// Dropping the future does not withdraw the run, which may be stored for as long as the call is
+    /// retried. To try again after a timeout of your own, use [`enqueue_with_id`](Self::enqueue_with_id).
     pub async fn enqueue(&self, run: impl Into<proto::NewRun>) -> Result<String, Error> {
         self.enqueue_merged(run.into()).await
     }

@@ -11,7 +11,10 @@ use std::sync::{
 use belfry_proto::trace::TraceContext;
 use parking_lot::Mutex;
 use prost::Message;
-use tokio::sync::oneshot;
+use tokio::{
+    runtime::{self, Handle},
+    sync::oneshot,
+};
 use tracing::Span;
 
 use super::{new_id, required};
@@ -29,7 +32,8 @@ type Batch = Vec<(NewRun, oneshot::Sender<Verdict>)>;
 #[derive(Default)]
 pub(crate) struct Merger {
     callers: AtomicUsize,
-    gathered: Mutex<Batch>,
+    /// With the runtime that is to send it. No other's callers join, since it may be standing still.
+    gathered: Mutex<Option<(runtime::Id, Batch)>>,
 }
 
 impl std::fmt::Debug for Merger {
@@ -52,7 +56,8 @@ struct Duty(Option<Arc<Merger>>);
 
 impl Duty {
     fn take(&mut self) -> Batch {
-        self.0.take().map(|merger| std::mem::take(&mut *merger.gathered.lock())).unwrap_or_default()
+        let gathered = self.0.take().and_then(|merger| merger.gathered.lock().take());
+        gathered.map(|(_, batch)| batch).unwrap_or_default()
     }
 }
 
@@ -82,12 +87,14 @@ impl Client {
 
     fn gather(&self, run: &NewRun) -> Option<oneshot::Receiver<Verdict>> {
         let (sender, verdict) = oneshot::channel();
-        let (entry, mut gathered) = ((run.clone(), sender), self.merger().gathered.lock());
-        let is_first = gathered.is_empty();
-        if gathered.len() >= MAX_RUNS {
+        let (entry, own) = ((run.clone(), sender), Handle::current().id());
+        let mut gathered = self.merger().gathered.lock();
+        let (runtime, batch) = gathered.get_or_insert_with(|| (own, Batch::new()));
+        if *runtime != own || batch.len() >= MAX_RUNS {
             return None;
         }
-        gathered.push(entry);
+        let is_first = batch.is_empty();
+        batch.push(entry);
         drop(gathered);
         if is_first {
             tokio::spawn(self.clone().send_gathered(Duty(Some(self.merger().clone()))));
