@@ -39,6 +39,11 @@ def lateness(result: Result) -> Reading:
     )
 
 
+def unmerged(result: Result) -> Reading:
+    """Only Belfry's client puts several callers' jobs in one call."""
+    return Reading(result["unmerged_per_s" if "unmerged_per_s" in result else "single_per_s"])
+
+
 def highest_k(result: Result) -> Reading:
     if not result["highest_k"]:
         return Reading(0, "the lowest K failed")
@@ -79,6 +84,9 @@ ROWS = {
         [
             Figure("submit in batches, jobs/s", value_of("batch_per_s"), more_is_better=True),
             Figure("submit, 64 callers, jobs/s", value_of("single_per_s"), more_is_better=True),
+            Figure(
+                "submit, 64 callers, a call for each job, jobs/s", unmerged, more_is_better=True
+            ),
             Figure("submit, one caller, p50 ms", value_of("p50_ms"), more_is_better=False),
             Figure("submit, one caller, p99 ms", value_of("p99_ms"), more_is_better=False),
         ],

@@ -16,13 +16,13 @@ class System:
     tuning: dict[str, int | str] = field(default_factory=dict)
 
 
-BELFRY = System("belfry", "belfry", None, serial_n=10_000, ks=(160_000,))
+BELFRY = System("belfry", "belfry", None, serial_n=10_000, ks=(80_000, 120_000, 160_000))
 GRAPHILE = System(
     "graphile",
     "node",
     "postgres",
     serial_n=4_000,
-    ks=(32_000, 64_000),
+    ks=(16_000, 24_000, 32_000, 64_000),
     tuning={"concurrency": 24, "local_queue": 2000, "poll_ms": 2, "pool": 8},
 )
 BULLMQ = System(

@@ -2,7 +2,6 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::ensure;
 use serde_json::{Value, json};
 
 use super::{
@@ -13,7 +12,7 @@ use super::{
 const SETTLING: Duration = Duration::from_secs(2);
 
 pub async fn measure(rig: &mut Rig, n: u32, seconds: u32) -> anyhow::Result<Value> {
-    let waiting = rig.count(|queue| queue.unfinished).await?;
+    let waiting = rig.unfinished().await?;
     let (far, began) = (SystemTime::now() + 365 * DAY, Instant::now());
     let run = |number| rig.conditions.run(number).at(far + Duration::from_millis(number.into()));
     let loaded = rig.enqueue_until(n, began + seconds * SECOND, run).await?.len() as u64;
@@ -22,8 +21,7 @@ pub async fn measure(rig: &mut Rig, n: u32, seconds: u32) -> anyhow::Result<Valu
     let (server_mb, disk_mb) = (rig.server.memory_mb()?, rig.server.disk_mb()?);
 
     let first_job = rig.time_restart().await?;
-    let survived = rig.count(|queue| queue.unfinished).await?.saturating_sub(waiting);
-    ensure!(survived == loaded, "{loaded} runs were acknowledged, and {survived} wait");
+    rig.check_unfinished(waiting + loaded).await?;
     Ok(json!({
         "loaded": loaded,
         "load_s": timings::seconds(load_time),
@@ -31,6 +29,6 @@ pub async fn measure(rig: &mut Rig, n: u32, seconds: u32) -> anyhow::Result<Valu
         "disk_mb": disk_mb,
         "first_job_s": timings::seconds(first_job),
         "restarted_mb": rig.server.memory_mb()?,
-        "survived": survived,
+        "survived": rig.unfinished().await? - waiting,
     }))
 }

@@ -59,7 +59,7 @@ enum Workload {
     Hold,
     /// N cron jobs in mixed zones: declare, list, idle, restart, and a tenth due in one second
     Cron,
-    /// The time of each call, with N finished runs and a tenth as many jobs and waiting runs
+    /// The time of each call, with N finished runs, N/10 jobs and N/100 waiting runs
     Calls,
 }
 

@@ -112,8 +112,21 @@ impl Rig {
         }
     }
 
+    pub async fn unfinished(&self) -> anyhow::Result<u64> {
+        self.count(|queue| queue.unfinished).await
+    }
+
+    pub async fn check_unfinished(&self, expected: u64) -> anyhow::Result<()> {
+        let found = self.unfinished().await?;
+        ensure!(
+            found == expected,
+            "the server has {found} unfinished runs, and should have {expected}"
+        );
+        Ok(())
+    }
+
     /// A sum over the queues, other than the one that holds up the blocked runs.
-    pub async fn count(&self, of: fn(&proto::QueueStatus) -> u64) -> anyhow::Result<u64> {
+    async fn count(&self, of: fn(&proto::QueueStatus) -> u64) -> anyhow::Result<u64> {
         let queues: Vec<_> = self.client.list_queues().try_collect().await?;
         let is_ours = |listed: &&proto::ListedQueue| {
             listed.queue.as_ref().is_some_and(|queue| queue.name != blocked::QUEUE)

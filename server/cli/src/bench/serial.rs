@@ -13,6 +13,7 @@ const QUEUE: &str = "serial";
 pub async fn measure(rig: &Rig, n: u32) -> anyhow::Result<Value> {
     rig.client.set_queue(Queue::new(QUEUE).concurrency(1)).await?;
     rig.client.pause(Target::queue(QUEUE)).await?;
+    let waiting = rig.unfinished().await?;
     rig.expect_starts(n as usize);
     let run = |number| proto::NewRun {
         handler: YIELDER.into(),
@@ -23,6 +24,7 @@ pub async fn measure(rig: &Rig, n: u32) -> anyhow::Result<Value> {
     rig.wait_until_recorded(n).await?;
     let ended = std::time::SystemTime::now();
 
+    rig.check_unfinished(waiting).await?;
     let starts = rig.check_each_ran_once(made)?;
     let began = starts.iter().map(|start| start.started).min().context("nothing ran")?;
     let most = rig.crew.notes.most_active.load(SeqCst);
