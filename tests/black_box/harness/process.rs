@@ -5,7 +5,7 @@ use std::{
     process::{Child, Command, Stdio},
 };
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use tempfile::NamedTempFile;
 
 use super::{eventually, folder::whole_lines};
@@ -73,7 +73,13 @@ impl Process {
     }
 
     pub fn signal(&mut self, signal: Signal) {
-        kill_process(self.id(), signal).unwrap();
+        let id = self.id();
+        kill_process(id, signal).unwrap();
+        // Its other threads run on until one of them has taken the signal.
+        if signal == Signal::STOP {
+            let until = WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+            waitid(WaitId::Pid(id), until).unwrap();
+        }
     }
 
     /// The bytes under this name in its `/proc` status, such as `VmHWM` for its peak.
