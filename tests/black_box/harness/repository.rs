@@ -18,8 +18,15 @@ pub fn example(name: &str) -> PathBuf {
 }
 
 fn build_examples() -> Vec<PathBuf> {
+    // Cargo gave these to this test. A build script that watches them would build its crate again.
+    let is_the_tests =
+        |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+    let mut cargo = Command::new(env!("CARGO"));
+    for (name, _) in env::vars_os().filter(|(name, _)| is_the_tests(&name.to_string_lossy())) {
+        cargo.env_remove(name);
+    }
     // The whole workspace has the features that `cargo test` chose, so nothing is compiled twice.
-    let built = Command::new(env!("CARGO"))
+    let built = cargo
         .current_dir(repository_file("."))
         .args(["build", "--workspace", "--examples", "--message-format=json-render-diagnostics"])
         .args(["--profile", if cfg!(debug_assertions) { "dev" } else { "release" }])
