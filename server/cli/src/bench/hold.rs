@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
+use anyhow::ensure;
 use serde_json::{Value, json};
 
 use super::{
@@ -21,7 +22,8 @@ pub async fn measure(rig: &mut Rig, n: u32, seconds: u32) -> anyhow::Result<Valu
     let (server_mb, disk_mb) = (rig.server.memory_mb()?, rig.server.disk_mb()?);
 
     let first_job = rig.time_restart().await?;
-    rig.check_unfinished(waiting + loaded).await?;
+    let survived = rig.unfinished().await?.saturating_sub(waiting);
+    ensure!(survived == loaded, "{loaded} runs were waiting, and {survived} are after the restart");
     Ok(json!({
         "loaded": loaded,
         "load_s": timings::seconds(load_time),
@@ -29,6 +31,6 @@ pub async fn measure(rig: &mut Rig, n: u32, seconds: u32) -> anyhow::Result<Valu
         "disk_mb": disk_mb,
         "first_job_s": timings::seconds(first_job),
         "restarted_mb": rig.server.memory_mb()?,
-        "survived": rig.unfinished().await? - waiting,
+        "survived": survived,
     }))
 }

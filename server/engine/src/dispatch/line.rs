@@ -31,6 +31,9 @@ impl Line {
     pub fn insert(&mut self, entry: Entry) {
         let is_in_last = self.rest.last_key_value().is_none_or(|(key, _)| *key <= entry);
         let (_, chunk) = self.chunk_for(entry);
+        if chunk.len() < CHUNK_ENTRIES && chunk.back().is_none_or(|last| *last < entry) {
+            return chunk.push_back(entry);
+        }
         let Err(place) = chunk.binary_search(&entry) else { return };
         if chunk.len() < CHUNK_ENTRIES {
             chunk.insert(place, entry);

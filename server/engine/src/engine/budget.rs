@@ -7,13 +7,15 @@ use crate::{Refusal, WorkerId, request::Hello};
 
 /// A job's entry among the turns, while it has runs.
 const TURN_BYTES: usize = 300;
+const FLAG_BYTES: usize = 40;
 /// However small the budget, workers may take this much.
 const LEAST_WORKER_BYTES: u64 = 16 * 1024 * 1024;
 
 impl Engine {
     /// An estimate of the memory that the live state and its indexes take.
     pub fn bytes(&self) -> u64 {
-        let indexes = self.dispatcher.bytes() + self.keys.bytes() + self.turns.len() * TURN_BYTES;
+        let of_jobs = self.turns.len() * TURN_BYTES + self.flags.len() * FLAG_BYTES;
+        let indexes = self.dispatcher.bytes() + self.keys.bytes() + of_jobs;
         (self.state.bytes() + self.list_bytes + self.hellos.bytes() + indexes) as u64
     }
 

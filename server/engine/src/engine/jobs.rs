@@ -88,12 +88,14 @@ impl Engine {
         self.list_bytes += rules.list_bytes();
         self.calendar_users.extend(rules.calendar_names().map(|calendar| (calendar.clone(), id)));
         self.rules.insert(id, rules);
+        self.update_flags(id);
         self.arm_job(id);
     }
 
     fn uninstall_job(&mut self, id: JobId) {
         self.disarm_job(id);
         self.job_ids.remove(&self.state.jobs[id].name);
+        self.flags.forget(&self.state.jobs[id].name);
         self.list_bytes -= self.rules[id].list_bytes();
         for calendar in self.rules.remove(id).iter().flat_map(Rules::calendar_names) {
             self.calendar_users.remove(&(calendar.clone(), id));

@@ -7,6 +7,7 @@ mod calendars;
 mod children;
 mod clock;
 mod endings;
+mod flags;
 mod hellos;
 mod isolation;
 mod jobs;
@@ -35,6 +36,7 @@ use std::{
 };
 
 use clock::Steps;
+use flags::Flags;
 use foldhash::HashMap;
 use hellos::Hellos;
 pub use isolation::{SetAside, Suspect};
@@ -104,6 +106,7 @@ pub struct Engine {
     // The rest is derived from the state, or starts afresh with each load.
     job_ids: BTreeMap<Name, JobId>,
     rules: Table<Rules>,
+    flags: Flags,
     calendars: Calendars,
     /// Each calendar with each job that uses it.
     calendar_users: BTreeSet<(Name, JobId)>,
@@ -166,6 +169,7 @@ impl Engine {
             store_shortage: None,
             job_ids: BTreeMap::new(),
             rules: Table::default(),
+            flags: Flags::default(),
             calendars: Calendars(calendars.collect()),
             calendar_users: BTreeSet::new(),
             slots: BTreeSet::new(),

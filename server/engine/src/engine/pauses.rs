@@ -40,6 +40,7 @@ impl Engine {
                 job: self.job_ref(job),
                 pause: pause.clone(),
             }));
+            self.update_flags(job);
         }
         self.change_pauses(job, catch_up, |old| by_name(old, &pause));
     }
@@ -76,9 +77,9 @@ impl Engine {
         group: &str,
         after: &str,
     ) -> impl Iterator<Item = (&Name, JobId)> + use<'_> {
-        let prefix = if group.is_empty() { String::new() } else { format!("{group}/") };
-        let range = (Bound::Excluded(after.max(prefix.as_str())), Bound::Unbounded);
-        let jobs = self.job_ids.range::<str, _>(range).map(|(name, id)| (name, *id));
+        let prefix = prefix_of(group);
+        let jobs = self.job_ids.range::<str, _>(past(&prefix, after));
+        let jobs = jobs.map(|(name, id)| (name, *id));
         jobs.take_while(move |(name, _)| name.starts_with(&prefix))
     }
 
@@ -132,6 +133,7 @@ impl Engine {
             changed.next = changed.next.map(|next| next.max(self.now.wall));
         }
         self.change_trigger(job, index, changed, shown);
+        self.update_flags(job);
         if shown == Type::TriggerPaused && is_recurring {
             self.skip_unstarted_runs(job, index, "its trigger was paused before it started");
         }
@@ -145,6 +147,16 @@ impl Engine {
             self.finish_waiting_run(run, Ending::new(State::Skipped, why));
         }
     }
+}
+
+/// How the names of a group's jobs start.
+pub(super) fn prefix_of(group: &str) -> String {
+    if group.is_empty() { String::new() } else { format!("{group}/") }
+}
+
+/// The names from the first that has `prefix` and comes after `after`.
+pub(super) fn past<'a>(prefix: &'a str, after: &'a str) -> (Bound<&'a str>, Bound<&'a str>) {
+    (Bound::Excluded(after.max(prefix)), Bound::Unbounded)
 }
 
 /// Whoever resumes something by name wants it to fire, whatever paused it.

@@ -1,13 +1,18 @@
 //! Reading the live state.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, ops::RangeBounds};
 
 use belfry_proto::limits;
 use prost::Message;
 
-use super::{Engine, isolation::AFTER_FAULT, offers::waiting_shards};
+use super::{
+    Engine,
+    isolation::AFTER_FAULT,
+    offers::waiting_shards,
+    pauses::{past, prefix_of},
+};
 use crate::{
-    Invalid, JobId, JobQuery, Micros, Name, Refusal, RunId, RunQuery, WorkerId,
+    Invalid, JobQuery, Micros, Name, Refusal, RunId, RunQuery, WorkerId,
     api::{self, run::State, wait_reason::Kind as WaitReason},
     ids::Part,
     record::{Blobs, Job, Run},
@@ -17,6 +22,8 @@ use crate::{
 
 /// The most records that one query looks at, so that a rare filter cannot hold up firing.
 const MAX_SCANNED: usize = 10_000;
+/// This many runs that are passed over at a glance count as one of those.
+const PASSED_PER_SCANNED: usize = 16;
 
 /// Some of the answer to a query. It may be short, or empty, and still have more after it.
 #[derive(Debug)]
@@ -77,25 +84,42 @@ impl Engine {
         after: &str,
         limit: usize,
     ) -> Page<api::ListedJob, Name> {
-        let jobs = self.jobs_in_group(&query.group, after).map(|(name, id)| (name.clone(), id));
-        Page::fill(jobs, limit, |_, id: JobId| {
-            let job = Some(&self.state.jobs[id]).filter(|job| self.job_matches(job, query))?;
+        let prefix = prefix_of(&query.group);
+        let range = past(&prefix, after);
+        let with_runs: BTreeSet<&Name>;
+        let names: Box<dyn Iterator<Item = &Name>> = if query.failing {
+            Box::new(self.flags.failing.range::<str, _>(range))
+        } else if query.paused {
+            Box::new(self.flags.paused.range::<str, _>(range))
+        } else if query.late && self.turns.len() <= MAX_SCANNED {
+            let is_in_range = |name: &&Name| RangeBounds::<str>::contains(&range, &***name);
+            with_runs = self.turns.keys().filter(is_in_range).collect();
+            Box::new(with_runs.into_iter())
+        } else {
+            Box::new(self.job_ids.range::<str, _>(range).map(|(name, _)| name))
+        };
+        let names = names.take_while(|name| name.starts_with(&prefix));
+        let Page { items, resume } = Page::fill(names.map(|name| (name, ())), limit, |name, ()| {
+            let name = Some(*name).filter(|name| self.job_matches(name, query))?;
+            let job = &self.state.jobs[*self.job_ids.get(name)?];
             let listed =
                 api::ListedJob { job: Some(view::definition(job)), status: Some(self.status(job)) };
             let size = listed.encoded_len();
             Some((listed, size))
-        })
+        });
+        Page { items, resume: resume.cloned() }
     }
 
-    fn job_matches(&self, job: &Job, query: &JobQuery) -> bool {
-        let has_pause =
-            || job.pause.is_some() || job.triggers.iter().any(|trigger| trigger.pause.is_paused());
+    fn job_matches(&self, job: &Name, query: &JobQuery) -> bool {
         let late_before = self.now.wall - micros(limits::MISFIRE_THRESHOLD);
         let is_late = |run: &Run| !run.has_begun() && run.scheduled < late_before;
-        let mut runs = self.turns.get(&job.name).into_iter().flat_map(|turn| &turn.runs);
-        (!query.failing || job.consecutive_failures > 0 || self.rules[job.id].fault().is_some())
-            && (!query.paused || has_pause())
-            && (!query.late || runs.any(|&id| is_late(&self.state.runs[id])))
+        let has_late_run = || {
+            let mut runs = self.turns.get(job).into_iter().flat_map(|turn| &turn.runs);
+            runs.any(|&id| is_late(&self.state.runs[id]))
+        };
+        (!query.failing || self.flags.failing.contains(job))
+            && (!query.paused || self.flags.paused.contains(job))
+            && (!query.late || has_late_run())
     }
 
     fn status(&self, job: &Job) -> api::JobStatus {
@@ -184,7 +208,21 @@ impl Engine {
                     select,
                 )
             }
-            None => Page::fill(self.state.runs.before(before).rev(), limit, select),
+            None => {
+                // Most of a long line is passed over here, far more quickly than `fill` could.
+                let (mut passed, mut known) = (0, None::<(usize, bool)>);
+                let runs = self.state.runs.before(before).rev().filter(|(_, run)| {
+                    let (origin, address) = (&run.origin, run.origin.address());
+                    let suits = known.filter(|(of, _)| *of == address).map(|(_, suits)| suits);
+                    let suits = suits.unwrap_or_else(|| query.suits(&origin.job, &origin.route));
+                    known = Some((address, suits));
+                    passed += 1;
+                    let may_be_held = query.state != Some(State::Held) || run.progress.is_some();
+                    passed % PASSED_PER_SCANNED == 0
+                        || (suits && may_be_held && query.overlaps(run.scheduled, run.scheduled))
+                });
+                Page::fill(runs, limit, select)
+            }
             Some(job) => {
                 let ids =
                     self.turns.get(job).into_iter().flat_map(|turn| turn.runs.range(..before));

@@ -236,10 +236,15 @@ impl Engine {
         if let Some(key) = &origin.unique_key {
             self.unique_keys.remove(key);
         }
+        let may_change_flags = job
+            .is_some_and(|job| (job.consecutive_failures > 0) != (ending.state == State::Failed));
         let of_job = (!origin.job.is_empty()).then(|| origin.clone());
         self.emit(Change::RunFinished(RunFinished { run: finished, data: ending.data }));
 
         let Some(origin) = of_job else { return };
+        if may_change_flags {
+            self.update_flags(origin.job_id);
+        }
         self.leave_turn(id, &origin);
         if !self.postponed.is_empty()
             && let Some(&job) = self.job_ids.get(&origin.job)

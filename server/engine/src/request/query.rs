@@ -84,18 +84,22 @@ impl RunQuery {
     /// Whether such a run matches.
     pub fn matches(&self, job: &Name, route: &Route, scheduled: Micros, state: State) -> bool {
         self.state.is_none_or(|wanted| wanted == state)
-            && self.matches_names(
-                [job, &route.queue, &route.handler].map(|name| name.as_bytes()),
-                scheduled,
-            )
+            && self.overlaps(scheduled, scheduled)
+            && self.suits(job, route)
+    }
+
+    /// Whether a run of this job and route can match.
+    pub(crate) fn suits(&self, job: &Name, route: &Route) -> bool {
+        self.suits_names([job, &route.queue, &route.handler].map(|name| name.as_bytes()))
     }
 
     /// `names` are a run's job, queue and handler.
     pub(crate) fn matches_names(&self, names: [&[u8]; 3], scheduled: Micros) -> bool {
+        self.overlaps(scheduled, scheduled) && self.suits_names(names)
+    }
+
+    fn suits_names(&self, names: [&[u8]; 3]) -> bool {
         let mut wanted = [&self.job, &self.queue, &self.handler].into_iter().zip(names);
-        self.overlaps(scheduled, scheduled)
-            && wanted.all(|(wanted, name)| {
-                wanted.as_ref().is_none_or(|wanted| wanted.as_bytes() == name)
-            })
+        wanted.all(|(wanted, name)| wanted.as_ref().is_none_or(|wanted| wanted.as_bytes() == name))
     }
 }

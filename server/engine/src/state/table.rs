@@ -40,6 +40,29 @@ fn bit(id: u64) -> u64 {
     1 << (id % PAGE_IDS)
 }
 
+/// The places of the bits that are set, from the lowest.
+struct SetBits(u64);
+
+impl Iterator for SetBits {
+    type Item = u32;
+
+    fn next(&mut self) -> Option<u32> {
+        self.0.lowest_one().inspect(|place| self.0 ^= 1 << place)
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.0.count_ones() as usize, Some(self.0.count_ones() as usize))
+    }
+}
+
+impl DoubleEndedIterator for SetBits {
+    fn next_back(&mut self) -> Option<u32> {
+        self.0.highest_one().inspect(|place| self.0 ^= 1 << place)
+    }
+}
+
+impl ExactSizeIterator for SetBits {}
+
 impl<T> Default for Table<T> {
     fn default() -> Self {
         Self { pages: HashMap::default(), order: BTreeSet::new() }
@@ -97,8 +120,10 @@ impl<T: Clone> Table<T> {
     pub fn before(&self, end: u64) -> impl DoubleEndedIterator<Item = (u64, &T)> {
         self.order.range(..=end / PAGE_IDS).flat_map(move |number| {
             let (page, first) = (&self.pages[number], number * PAGE_IDS);
-            (first..end.min(first + PAGE_IDS))
-                .filter_map(|id| Some((id, &page.records[page.position(id).ok()?])))
+            let below = if *number == end / PAGE_IDS { bit(end) - 1 } else { u64::MAX };
+            let places = SetBits(page.present & below);
+            let records = page.records.range(..places.len());
+            places.zip(records).map(move |(place, record)| (first + u64::from(place), record))
         })
     }
 }

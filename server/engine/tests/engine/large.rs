@@ -1,6 +1,6 @@
 //! Things that are too large, or too finely timed, to read well as scenarios.
 
-use belfry_engine::{AttemptId, CalendarDefinition};
+use belfry_engine::{AttemptId, CalendarDefinition, RunId, RunQuery};
 use belfry_proto::v1::event::Type;
 use prost::Message;
 
@@ -71,4 +71,21 @@ fn an_attempt_with_no_payload_fails_unless_its_worker_may_have_it() {
     assert!(types.contains(&Type::AttemptHeld), "{types:?}");
     assert!(world.finished[&1].to_api(world.engine.ids()).error.contains("payload is missing"));
     assert!(!world.finished.contains_key(&2));
+}
+
+#[test]
+fn a_filter_finds_the_few_runs_that_it_wants_in_a_long_line() {
+    let mut world = World::new();
+    let plain = format!("enqueue {}", ["{handler: work}"; 99].join(", "));
+    for _ in 0..5 {
+        world.play(&plain);
+        world.play("enqueue {handler: rare}");
+    }
+    let query = RunQuery::new(&read("{handler: rare}")).unwrap();
+    let (mut found, mut before) = (Vec::new(), Some(RunId::MAX));
+    while let Some(page) = before.map(|before| world.engine.list_runs(&query, before, 2)) {
+        found.extend(page.items.into_iter().map(|(id, _)| id));
+        before = page.resume;
+    }
+    assert_eq!(found, [500, 400, 300, 200, 100]);
 }

@@ -3,8 +3,8 @@
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use belfry_engine::{
-    CalendarDefinition, Definition, Engine, JobQuery, JobRequest, PauseRequest, QueueDefinition,
-    Refusal, RequestId, RunId, RunQuery, RunTarget, Submission,
+    CalendarDefinition, Definition, Engine, JobRequest, PauseRequest, QueueDefinition, Refusal,
+    RequestId, RunId, RunQuery, RunTarget, Submission,
 };
 use belfry_proto::v1::{self as api, attempt_result::Outcome, event::Type};
 use jiff::tz::TimeZoneDatabase;
@@ -240,12 +240,7 @@ impl World {
                     &["dialect", "timeZone"],
                 )
             }
-            ("jobs", filter) => {
-                let page = self.engine.list_jobs(&JobQuery::new(&read(filter)).unwrap(), "", 100);
-                let names: Vec<_> =
-                    page.items.into_iter().map(|listed| listed.job.unwrap().name).collect();
-                format!("{names:?}")
-            }
+            ("jobs", filter) => format!("{:?}", self.job_names(filter)),
             ("workers", _) => show(&self.engine.list_workers(&read("")).unwrap(), &[]),
             _ => panic!("cannot show {what:?}"),
         };

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use belfry_engine::{
-    BlobId, Engine, Event, Ids, Micros, Now, Record, RunId, SessionId, SetAside, Settings, State,
-    record::FinishedRun,
+    BlobId, Engine, Event, Ids, JobQuery, Micros, Now, Record, RunId, SessionId, SetAside,
+    Settings, State, record::FinishedRun,
 };
 use belfry_proto::v1::{self as api, event::Type};
 use jiff::tz::TimeZoneDatabase;
@@ -61,7 +61,20 @@ impl World {
         self.settle();
         let (live, replayed) = (self.engine.snapshot(), self.replayed.snapshot());
         assert!(live.records().eq(replayed.records()), "the log replays to another state: {line}");
+        let mut failing = self.jobs("{}");
+        failing.retain(|(_, status)| status.consecutive_failures > 0 || !status.error.is_empty());
+        assert_eq!(self.jobs("{failing: true}"), failing, "{line}");
         std::mem::take(&mut self.transcript)
+    }
+
+    pub fn jobs(&self, filter: &str) -> Vec<(String, api::JobStatus)> {
+        let query = JobQuery::new(&notation::read(filter)).unwrap();
+        let jobs = self.engine.list_jobs(&query, "", 100).items.into_iter();
+        jobs.map(|listed| (listed.job.unwrap().name, listed.status.unwrap())).collect()
+    }
+
+    pub fn job_names(&self, filter: &str) -> Vec<String> {
+        self.jobs(filter).into_iter().map(|(name, _)| name).collect()
     }
 
     pub fn say(&mut self, line: impl Into<String>) {
@@ -170,7 +183,9 @@ impl World {
         assert_eq!(state.bytes(), self.replayed.bytes(), "the reckoning of memory has drifted");
         let settings = Settings { ids: Ids::new(0), memory_budget_bytes: self.memory_budget_bytes };
         let set_aside = self.set_aside.clone();
+        let paused = self.job_names("{paused: true}");
         self.engine = Engine::with_set_aside(state, settings, &self.zones, self.now, set_aside);
+        assert_eq!(self.job_names("{paused: true}"), paused, "the index of pauses has drifted");
         self.workers.values_mut().for_each(|worker| worker.session = None);
     }
 }

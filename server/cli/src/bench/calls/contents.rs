@@ -55,7 +55,7 @@ impl Contents {
         let later = |number| rig.conditions.run(number).at(far);
         let waiting =
             rig.client.enqueue_all((0..TIMES).map(|_| NewRun::new(HANDLER).at(far))).await?;
-        rig.enqueue(n / 100, later).await?;
+        rig.enqueue(n / 10, later).await?;
         Ok(Self { failed, waiting, jobs, midway })
     }
 }
