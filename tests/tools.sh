@@ -51,20 +51,50 @@ need_node_packages() {
     fi
 }
 
-# Only to compile against. With lists of its own, apt-get needs no root and changes nothing outside.
+# apt_get FOLDER ARGUMENTS: with lists of its own, it needs no root and changes nothing outside.
+apt_get() {
+    local folder=$1/apt
+    local command=(apt-get -qq -o "Dir::State::Lists=$folder/lists" -o "Dir::Cache=$folder" -o Debug::NoLocking=1)
+    mkdir -p "$folder/lists/partial" "$folder/archives/partial"
+    (cd "$folder" && "${command[@]}" update && "${command[@]}" "${@:2}")
+}
+
+# Only to compile against.
 need_quartz_jar() {
     local folder=$tools/quartz
     quartz_jar=/usr/share/java/quartz2.jar
     [[ -e $quartz_jar ]] || quartz_jar=$folder$quartz_jar
     if [[ ! -e $quartz_jar ]] && has apt-get; then
-        local apt_get=(apt-get -qq -o "Dir::State::Lists=$folder/apt/lists" -o "Dir::Cache=$folder/apt")
-        mkdir -p "$folder/apt/lists/partial"
-        (cd "$folder/apt" && "${apt_get[@]}" update && "${apt_get[@]}" download libquartz2-java)
+        apt_get "$folder" download libquartz2-java
         dpkg --extract "$folder"/apt/libquartz2-java_*.deb "$folder"
         rm -rf "$folder/apt"
     fi
 }
 
+# Unpacked with whatever libraries it lacks, so that nothing outside changes.
+need_pgbouncer() {
+    local folder=$tools/pgbouncer
+    PATH=$PATH:/usr/sbin:$folder/bin
+    has pgbouncer && return
+    has apt-get || give_up "pgbouncer is not on PATH."
+    apt_get "$folder" install --yes --download-only --no-install-recommends pgbouncer
+    local package
+    for package in "$folder"/apt/archives/*.deb; do
+        dpkg --extract "$package" "$folder"
+    done
+    rm -rf "$folder/apt" && mkdir -p "$folder/bin"
+    # shellcheck disable=SC2016
+    printf '#!/bin/sh\nLD_LIBRARY_PATH=$(echo "%s"/usr/lib/*-gnu*) exec "%s/usr/sbin/pgbouncer" "$@"\n' \
+        "$folder" "$folder" >"$folder/bin/pgbouncer"
+    chmod +x "$folder/bin/pgbouncer"
+}
+
+# Debian keeps these off PATH.
+for folder in /usr/lib/postgresql/*/bin; do
+    PATH=$PATH:$folder
+done
+need initdb postgresql=18.6
+need_pgbouncer
 need grpcurl grpcurl=1.9.3
 need buf buf=1.66.0 @bufbuild/buf
 need shellcheck shellcheck=0.11.0

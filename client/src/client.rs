@@ -1,11 +1,6 @@
 //! The connection to a server, and the one retry policy for calls.
 
-use std::{
-    io,
-    path::PathBuf,
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::{io, path::PathBuf, sync::Arc, time::Duration};
 
 use backon::{ExponentialBuilder, Retryable};
 use belfry_proto::{NAMESPACE_HEADER, trace::TraceContext};
@@ -13,7 +8,9 @@ use tokio::io::DuplexStream;
 use tonic::{Request, Status, metadata::MetadataMap, transport::Channel};
 use tracing::Span;
 
-use crate::{Error, Tls, calls::Merger, clock, limits, token::Token, transport::Transport};
+use crate::{
+    Error, Tls, calls::Merger, clock, limits, nodes::Nodes, token::Token, transport::Transport,
+};
 
 /// The server that [`Client::from_env`] uses when `BELFRY_SERVER` is not set.
 pub const DEFAULT_SERVER: &str = "http://127.0.0.1:7470";
@@ -35,7 +32,7 @@ const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
 /// A call that finds the server unavailable or overloaded is tried again, and never takes effect twice.
 #[derive(Clone, Debug)]
 pub struct Client {
-    server: Arc<Server>,
+    nodes: Arc<Nodes>,
     namespace: Option<Arc<str>>,
     token: Option<Arc<Token>>,
     allows_plaintext: bool,
@@ -45,36 +42,24 @@ pub struct Client {
     merger: Arc<Merger>,
 }
 
-#[derive(Debug)]
-struct Server {
-    transport: Transport,
-    /// Made by the first call, since making it needs a Tokio runtime.
-    channel: OnceLock<Channel>,
-}
-
-impl Server {
-    fn new(transport: Transport) -> Arc<Self> {
-        Arc::new(Self { transport, channel: OnceLock::new() })
-    }
-}
-
 impl Client {
     /// A client for `http://host:port`, `https://host:port` or `host:port`, which connects when it
-    /// is first used.
+    /// is first used. For a cluster, give several with commas between them: it uses the first, and
+    /// goes on to the next whenever one is unavailable.
     pub fn new(url: impl AsRef<str>) -> Result<Self, Error> {
-        Transport::new(url.as_ref()).map(Self::over)
+        Nodes::parse(url.as_ref()).map(Self::over)
     }
 
     /// A client for a server in this process, whose connections `connect` makes.
     pub fn in_process(
         connect: impl Fn() -> io::Result<DuplexStream> + Send + Sync + 'static,
     ) -> Self {
-        Self::over(Transport::in_process(connect))
+        Self::over(Nodes::of(vec![Transport::in_process(connect)]))
     }
 
-    fn over(transport: Transport) -> Self {
+    fn over(nodes: Arc<Nodes>) -> Self {
         Self {
-            server: Server::new(transport),
+            nodes,
             namespace: None,
             token: None,
             allows_plaintext: false,
@@ -92,13 +77,21 @@ impl Client {
     /// Connects now, and fails at once if nothing is listening or its certificate is not accepted.
     pub async fn connected(self) -> Result<Self, Error> {
         self.headers()?;
-        let transport = &self.server.transport;
-        let channel = transport.connect().await.map_err(|error| match transport.mistake() {
-            Some(mistake) => Error::Tls(format!("cannot use the server at {transport}: {mistake}")),
-            None => self.unreachable(&error.to_string()),
-        })?;
-        self.server.channel.get_or_init(|| channel);
-        Ok(self)
+        let (mut cause, count) = (String::new(), self.nodes.transports().len());
+        for _ in 0..count {
+            let node = self.nodes.current();
+            match node.connect().await {
+                Ok(()) => return Ok(self),
+                Err(error) => cause = error.to_string(),
+            }
+            node.move_on();
+        }
+        Err(match self.nodes.mistake() {
+            Some(mistake) => {
+                Error::Tls(format!("cannot use the server at {}: {mistake}", self.nodes))
+            }
+            None => self.unreachable(&cause),
+        })
     }
 
     /// Sends this token's secret with every call.
@@ -118,7 +111,7 @@ impl Client {
 
     /// Uses these files for an `https://` server. They are read again for each new connection.
     pub fn with_tls(self, tls: Tls) -> Result<Self, Error> {
-        Ok(Self { server: Server::new(self.server.transport.with_tls(tls)?), ..self.apart() })
+        Ok(Self { nodes: self.nodes.with_tls(&tls)?, ..self.apart() })
     }
 
     /// Lets the token go to another machine without TLS, as inside an encrypted network.
@@ -134,7 +127,7 @@ impl Client {
     }
 
     /// How long a call goes on starting new tries: 30 s by default, and never more than 5 minutes.
-    /// Zero means one try. A try takes at most 20 s, or 10 minutes for a call that works in bulk.
+    /// Zero means one try at each address. A try takes at most 20 s, or 10 minutes for a call that works in bulk.
     #[must_use]
     pub fn with_retry_for(self, duration: Duration) -> Self {
         Self { retry_for: duration.min(MAX_RETRY_FOR), ..self.apart() }
@@ -158,8 +151,8 @@ impl Client {
         Self { patient: true, ..self.apart() }
     }
 
-    pub(crate) fn transport(&self) -> &Transport {
-        &self.server.transport
+    pub(crate) fn nodes(&self) -> &Nodes {
+        &self.nodes
     }
 
     /// The headers that every call carries.
@@ -172,11 +165,11 @@ impl Client {
             headers.insert(NAMESPACE_HEADER, value);
         }
         if let Some(token) = &self.token {
-            if !self.allows_plaintext && !self.transport().is_private() {
+            let mut exposed = self.nodes.transports().filter(|_| !self.allows_plaintext);
+            if let Some(exposed) = exposed.find(|transport| !transport.is_private()) {
                 let problem = format!(
-                    "the token would go to {} in clear text; use https://, or say that this is \
-                     meant with --allow-plaintext or BELFRY_ALLOW_PLAINTEXT=true",
-                    self.transport()
+                    "the token would go to {exposed} in clear text; use https://, or say that this is \
+                     meant with --allow-plaintext or BELFRY_ALLOW_PLAINTEXT=true"
                 );
                 return Err(Error::invalid("server", problem));
             }
@@ -201,30 +194,41 @@ impl Client {
             return Err(Error::invalid("request", problem));
         }
         let trace = TraceContext::of(&Span::current());
-        let channel = self.server.channel.get_or_init(|| self.transport().connect_lazily());
 
         let start = clock::now();
         let elapsed = || clock::now().saturating_sub(start);
         let try_timeout = if self.patient { LONG_TRY_TIMEOUT } else { TRY_TIMEOUT };
         let mut retrying_since = (!self.patient).then_some(Duration::ZERO);
+        let mut untried_nodes = self.nodes.transports().skip(1);
         let mut may_retry = || {
-            let now = elapsed();
-            now - *retrying_since.get_or_insert(now) < self.retry_for
+            let (now, has_untried) = (elapsed(), untried_nodes.next().is_some());
+            now - *retrying_since.get_or_insert(now) < self.retry_for || has_untried
         };
         let try_once = || {
+            let node = self.nodes.current();
             let reply = self.headers().map(|mut headers| {
                 trace.write_headers(&mut headers);
                 let request = Request::from_parts(headers, Default::default(), message.clone());
-                send(channel.clone(), request)
+                send(node.channel(), request)
             });
             // A process frozen between two tries may wake after its request id is forgotten.
             let overslept = elapsed() > MAX_RETRY_FOR + TRY_TIMEOUT;
             async move {
                 let reply = reply?;
-                if !overslept && let Ok(reply) = tokio::time::timeout(try_timeout, reply).await {
-                    return Ok(reply?.into_inner());
+                let error = if !overslept
+                    && let Ok(reply) = tokio::time::timeout(try_timeout, reply).await
+                {
+                    match reply {
+                        Ok(reply) => return Ok(reply.into_inner()),
+                        Err(status) => status.into(),
+                    }
+                } else {
+                    Error::Unavailable("it did not answer in time".into())
+                };
+                if error.is_unavailable() {
+                    node.move_on();
                 }
-                Err(Error::Unavailable("it did not answer in time".into()))
+                Err(error)
             }
         };
         let mut is_in_doubt = false;
@@ -249,7 +253,7 @@ impl Client {
     }
 
     fn unreachable(&self, cause: &str) -> Error {
-        let (server, mistake) = (self.transport(), self.transport().mistake());
+        let (server, mistake) = (&self.nodes, self.nodes.mistake());
         let cause = mistake.as_deref().unwrap_or(cause);
         Error::Unavailable(format!("the Belfry server at {server} is unavailable: {cause}"))
     }

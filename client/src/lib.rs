@@ -25,6 +25,7 @@ mod convert;
 mod environment;
 mod error;
 mod events;
+mod nodes;
 pub mod protocol;
 mod resume;
 #[cfg(feature = "testing")]

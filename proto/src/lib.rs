@@ -10,6 +10,8 @@ mod secret;
 #[cfg(feature = "grpc")]
 pub mod trace;
 pub mod variables;
+#[cfg(feature = "grpc")]
+pub mod verifier;
 
 pub use prost_types::{Duration, Timestamp};
 pub use secret::Secret;

@@ -1,6 +1,10 @@
 //! Reads the PEM files that TLS needs, for the server and the client alike. Errors name the file.
 
-use std::{fs, io, path::Path, sync::Arc};
+use std::{
+    fs, io,
+    path::Path,
+    sync::{Arc, LazyLock},
+};
 
 use rustls::{
     InconsistentKeys, RootCertStore,
@@ -18,6 +22,16 @@ pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(ring::default_provider())
 }
 
+/// The authorities that the system trusts. Reading them takes many files, so it is done once.
+pub fn system_authorities() -> Arc<RootCertStore> {
+    static AUTHORITIES: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
+        let mut authorities = RootCertStore::empty();
+        authorities.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        Arc::new(authorities)
+    });
+    AUTHORITIES.clone()
+}
+
 /// The certificate authorities in a file.
 pub fn authorities(path: &Path) -> io::Result<RootCertStore> {
     let mut authorities = RootCertStore::empty();
@@ -29,11 +43,16 @@ pub fn authorities(path: &Path) -> io::Result<RootCertStore> {
 
 /// A certificate, with any intermediates after it, and the key that must match it.
 pub fn identity(certificate: &Path, key: &Path) -> io::Result<Arc<SingleCertAndKey>> {
+    certified_key(certificate, key).map(|identity| Arc::new(identity.into()))
+}
+
+/// The same, for a use on both sides of connections.
+pub fn certified_key(certificate: &Path, key: &Path) -> io::Result<CertifiedKey> {
     let chain = certificates(certificate)?;
     let secret = PrivateKeyDer::from_pem_slice(&read(key)?);
     let secret = secret.map_err(|error| unreadable(key, "private key", error))?;
     match CertifiedKey::from_der(chain, secret, &provider()) {
-        Ok(identity) => Ok(Arc::new(identity.into())),
+        Ok(identity) => Ok(identity),
         Err(rustls::Error::InconsistentKeys(InconsistentKeys::KeyMismatch)) => {
             let certificate = certificate.display();
             Err(in_file(key, format!("this is not the key of the certificate in {certificate}")))

@@ -1,6 +1,6 @@
 //! The environment variables that say how to reach a server.
 
-/// The server's URL.
+/// The server's URL, or those of a cluster's nodes with commas between them.
 pub const SERVER: &str = "BELFRY_SERVER";
 /// The namespace to work in.
 pub const NAMESPACE: &str = "BELFRY_NAMESPACE";
@@ -16,9 +16,12 @@ pub const TLS_CLIENT_CERT: &str = "BELFRY_TLS_CLIENT_CERT";
 pub const TLS_CLIENT_KEY: &str = "BELFRY_TLS_CLIENT_KEY";
 /// If `true`, a token may be sent without TLS to another machine.
 pub const ALLOW_PLAINTEXT: &str = "BELFRY_ALLOW_PLAINTEXT";
+/// The URL of the PostgreSQL database that a server keeps its data in.
+pub const POSTGRES: &str = "BELFRY_POSTGRES";
 
 /// Those that prove who a program is, which it must not pass on.
-pub const CREDENTIALS: [&str; 6] = [
+pub const CREDENTIALS: [&str; 7] = [
+    POSTGRES,
     TOKEN,
     TOKEN_FILE,
     TLS_CLIENT_CERT,

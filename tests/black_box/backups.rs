@@ -22,7 +22,7 @@ fn elsewhere(server: &Server) -> Folder {
 
 async fn restored(server: &Server, options: &str) -> Server {
     let folder = elsewhere(server);
-    belfry(&folder, format!("restore saved --data-dir data {options}").trim()).await.success();
+    belfry(&folder, format!("restore saved {} {options}", folder.store()).trim()).await.success();
     Server::launch(folder, &["serve"], &[]).await
 }
 

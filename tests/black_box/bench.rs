@@ -29,6 +29,17 @@ async fn held_runs_survive_the_kill() {
 }
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn the_benchmarks_of_a_cluster_leave_nothing_in_its_database() {
+    let database = belfry_test_postgres::Postgres::start();
+    let on_it = async |workload| bench(&format!("{workload} --postgres {}", database.url())).await;
+    assert_eq!(on_it("hold --n 500").await["survived"], 500);
+    assert_eq!(on_it("failover --n 500 --secure").await["loaded"], 500);
+    assert_eq!(on_it("idle --n 5 --seconds 1").await["namespaces"], 5);
+    assert_eq!(database.sql("SELECT count(*) FROM pg_namespace WHERE nspname ~ 'belfry'"), "0");
+}
+
+#[tokio::test]
 async fn an_option_that_would_be_ignored_is_refused() {
     let folder = Folder::new();
     let finished = Process::run(folder.command(BELFRY).args(["bench", "burst", "--k", "5"])).await;

@@ -5,6 +5,8 @@ use std::{fs, path::Path};
 use belfry_client::proto::{AttemptResult, Hello, StreamEventsRequest, attempt_result::Outcome};
 use serde_json::{Value, json};
 
+use belfry_test_postgres::Postgres;
+
 use crate::harness::*;
 
 const JOBS: &str = r#"
@@ -123,6 +125,30 @@ async fn the_store_and_the_backup_of_every_format_open_whole() {
     server.belfry("backup backup").await.success();
     let current = versions_in(&server.folder.path(""));
     assert!(versions.contains(&current), "there is no fixture for {current:?}");
+}
+
+/// A schema's fixture is a dump of a restore of the backup that its name ends with.
+#[tokio::test]
+#[ignore = "needs grpcurl and PostgreSQL"]
+async fn the_database_schema_of_every_format_opens_whole() {
+    let (database, fixtures) = (Postgres::start(), repository_file("tests/fixtures"));
+    let format = "SELECT format FROM belfry.deployment";
+    let mut formats = Vec::new();
+    for dump in fs::read_dir(fixtures.join("schemas")).unwrap().map(|entry| entry.unwrap().path()) {
+        let source = dump.file_stem().unwrap().to_str().unwrap().rsplit('-').next().unwrap();
+        let read = |name| fs::read_to_string(fixtures.join("formats").join(source).join(name));
+        database.sql("DROP SCHEMA IF EXISTS belfry CASCADE");
+        database.sql(&format!(
+            "\\i {}",
+            database.write("dump", &fs::read_to_string(&dump).unwrap()).display()
+        ));
+        formats.push(database.sql(format));
+        let server = Server::launch_node(&database.url(), Folder::new(), &["serve"], &[]).await;
+        let shown = contents(&server, read("test-token").unwrap().trim()).await;
+        let recorded = serde_json::from_str(&read("contents.json").unwrap()).unwrap();
+        assert_still_shown(&recorded, &shown, &dump.display().to_string());
+    }
+    assert!(formats.contains(&database.sql(format)), "the present format has no fixture");
 }
 
 /// The lines that name the formats of a store and a backup.

@@ -20,6 +20,7 @@ mod calls;
 mod children;
 mod cli;
 mod clock;
+mod cluster;
 mod commands;
 mod crashes;
 mod defaults;

@@ -56,9 +56,11 @@ fn allowed(service: &str, method: &str) -> Option<fn(Who) -> bool> {
         ("belfry.v1.Admin", "CreateToken" | "ListTokens" | "RotateToken" | "RevokeToken") => {
             |who| matches!(who, ServerAdmin | Admin | Neighbour(Role::Admin))
         }
-        ("belfry.v1.Admin", "CreateNamespace" | "DeleteNamespace" | "ListChanges" | "Backup") => {
-            |who| who == ServerAdmin
-        }
+        (
+            "belfry.v1.Admin",
+            "CreateNamespace" | "DeleteNamespace" | "ListChanges" | "Backup" | "GetCluster"
+            | "Rebalance",
+        ) => |who| who == ServerAdmin,
         _ => return None,
     })
 }
@@ -122,6 +124,9 @@ async fn every_call_lets_in_its_roles_and_refuses_the_rest_before_reading_a_mess
             let caller = Caller { secret, namespace: "ours" };
             let code = code(&channel, caller, &path, allows(*who)).await;
             let expected: &[_] = match who {
+                ServerAdmin if ["GetCluster", "Rebalance"].contains(&&*method) => {
+                    &[Code::Ok, Code::FailedPrecondition]
+                }
                 _ if allows(*who) => &[Code::Ok, Code::InvalidArgument, Code::NotFound],
                 Nobody | WrongToken => &[Code::Unauthenticated],
                 _ => &[Code::PermissionDenied],

@@ -42,6 +42,8 @@ kinds! {
     SlowCommit,
     SlowRead,
     ServerFreeze,
+    /// Another node loads the namespace, while the old owner goes on as if it had not.
+    Takeover,
     ClockStep,
     ClockDrift,
     LostRequest,

@@ -131,6 +131,10 @@ impl World {
         self.swarm.features.contains(&feature)
     }
 
+    pub fn has_fault(&self, fault: Fault) -> bool {
+        self.swarm.faults.contains(&fault)
+    }
+
     /// Whether to use a feature this time.
     pub fn uses(&self, feature: Feature, one_in: u64) -> bool {
         self.has(feature) && self.one_in(one_in)
@@ -147,7 +151,7 @@ impl World {
 
     /// Whether to try for a fault this time.
     pub fn risks(&self, fault: Fault, one_in: u64) -> bool {
-        self.swarm.faults.contains(&fault) && !self.is_calm() && self.one_in(one_in)
+        self.has_fault(fault) && !self.is_calm() && self.one_in(one_in)
     }
 
     /// Records that a fault has really happened.

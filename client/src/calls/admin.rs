@@ -1,4 +1,4 @@
-//! Calls about namespaces and tokens.
+//! Calls about namespaces, tokens and the cluster.
 
 use super::{Listing, new_id, or_new_id};
 use crate::{Client, Error, proto, proto::admin_client::AdminClient};
@@ -59,6 +59,18 @@ impl Client {
     async fn revoke(&self, name: String, old_secrets_only: bool) -> Result<(), Error> {
         let request = proto::RevokeTokenRequest { name, old_secrets_only, request_id: new_id() };
         call!(self, AdminClient<_>, revoke_token, request).await.map(drop)
+    }
+
+    /// A cluster's nodes, and what each owns.
+    pub async fn get_cluster(&self) -> Result<proto::GetClusterResponse, Error> {
+        call!(self, AdminClient<_>, get_cluster, proto::GetClusterRequest {}).await
+    }
+
+    /// Spreads a cluster's namespaces evenly over its nodes, and returns those that have moved.
+    pub async fn rebalance(&self) -> Result<Vec<String>, Error> {
+        let client = self.patient();
+        let moved = call!(client, AdminClient<_>, rebalance, proto::RebalanceRequest {}).await?;
+        Ok(moved.moved_namespaces)
     }
 
     /// The last 1,000 changes to namespaces and tokens, with who made them, oldest first.

@@ -19,6 +19,8 @@ use crate::{Error, error::root_cause};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a connection with calls in flight may be silent before a probe, and after it.
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
+/// The same, when there is another node to go to.
+const BRISK_KEEP_ALIVE: Duration = Duration::from_millis(2500);
 const WINDOW_BYTES: u32 = 8 << 20;
 
 trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -85,6 +87,12 @@ impl Transport {
         Self { endpoint, route, mistakes: Mistakes::default() }
     }
 
+    /// Gives up sooner on a node that has frozen or been cut off.
+    pub fn one_of_several(self) -> Self {
+        let endpoint = self.endpoint.http2_keep_alive_interval(BRISK_KEEP_ALIVE);
+        Self { endpoint: endpoint.keep_alive_timeout(BRISK_KEEP_ALIVE), ..self }
+    }
+
     pub fn with_tls(&self, tls: Tls) -> Result<Self, Error> {
         if !matches!(self.route, Route::Tls(_)) {
             let problem = format!("TLS files are given, so expected https://HOST:PORT, got {self}");
@@ -92,7 +100,8 @@ impl Transport {
         }
         let source =
             TlsSource::new(tls).map_err(|error| Error::invalid("tls", error.to_string()))?;
-        Ok(Self::over(Route::Tls(Arc::new(source)), self.endpoint.clone()))
+        let (endpoint, route) = (self.endpoint.clone(), Route::Tls(Arc::new(source)));
+        Ok(Self { endpoint, route, mistakes: Mistakes::default() })
     }
 
     /// Whether nobody on a network can read what is sent.

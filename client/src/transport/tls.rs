@@ -1,23 +1,12 @@
 //! The client's side of TLS. Its files are read for each new connection, so renewals need no restart.
 
-use std::{
-    io,
-    path::PathBuf,
-    sync::{Arc, LazyLock},
-};
+use std::{io, path::PathBuf, sync::Arc};
 
 use belfry_proto::pem;
 use parking_lot::Mutex;
-use rustls::{ClientConfig, RootCertStore, pki_types::ServerName};
+use rustls::{ClientConfig, pki_types::ServerName};
 use tokio::net::TcpStream;
 use tokio_rustls::{TlsConnector, client::TlsStream};
-
-/// Reading them takes many files, so it is done once.
-static SYSTEM_AUTHORITIES: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
-    let mut authorities = RootCertStore::empty();
-    authorities.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    Arc::new(authorities)
-});
 
 /// The PEM files for an `https://` server, for [`Client::with_tls`](crate::Client::with_tls).
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -34,7 +23,7 @@ impl Tls {
     fn load(&self) -> io::Result<Arc<ClientConfig>> {
         let authorities = match &self.ca {
             Some(path) => Arc::new(pem::authorities(path)?),
-            None => SYSTEM_AUTHORITIES.clone(),
+            None => pem::system_authorities(),
         };
         let builder = ClientConfig::builder_with_provider(pem::provider())
             .with_safe_default_protocol_versions()

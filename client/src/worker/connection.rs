@@ -10,6 +10,7 @@ use tonic::Request;
 
 use crate::{
     Client, Error,
+    nodes::Chosen,
     proto::{WorkRequest, WorkResponse, workers_client::WorkersClient},
 };
 
@@ -26,7 +27,8 @@ pub(super) fn open(client: Client) -> impl Stream<Item = Result<Event, Error>> {
         let tasks = CancellationToken::new();
         let _end_tasks = tasks.clone().drop_guard();
         let headers = client.headers()?;
-        let channel = client.transport().clone().on(Scoped(tasks)).connect().await?;
+        let node = Leaving(client.nodes().current());
+        let channel = node.0.transport().clone().on(Scoped(tasks)).connect().await?;
 
         // Room for one: while it is taken, results gather into a larger batch.
         let (sender, requests) = mpsc::channel(1);
@@ -38,6 +40,15 @@ pub(super) fn open(client: Client) -> impl Stream<Item = Result<Event, Error>> {
             yield Event::Response(response);
         }
         Err::<Infallible, _>(Error::Unavailable("the server ended the stream".into()))?;
+    }
+}
+
+/// However a stream ends, the next is tried at another node.
+struct Leaving<'a>(Chosen<'a>);
+
+impl Drop for Leaving<'_> {
+    fn drop(&mut self) {
+        self.0.move_on();
     }
 }
 

@@ -236,7 +236,7 @@ impl Driver {
 
     fn log_outage(&mut self, cause: &str) {
         if !std::mem::replace(&mut self.outage_logged, true) {
-            let (server, mistake) = (self.client.transport(), self.client.transport().mistake());
+            let (server, mistake) = (self.client.nodes(), self.client.nodes().mistake());
             let cause = mistake.as_deref().unwrap_or(cause);
             tracing::warn!(%server, cause, "cannot reach the server; will keep trying");
         }

@@ -7,13 +7,13 @@ use belfry_proto::{DEFAULT_NAME, variables};
 
 use crate::{token_source::TokenSource, values};
 
-/// Rides out a restart in mid-command, without keeping a person waiting for long.
+/// Rides out a restart or a takeover in mid-command, without keeping a person waiting for long.
 const RETRY_FOR: Duration = Duration::from_secs(5);
 const HEADING: &str = "Connection";
 
 #[derive(clap::Args)]
 pub struct Connection {
-    /// The server's address
+    /// The server's address, or those of a cluster's nodes with commas between them
     #[arg(long, global = true, help_heading = HEADING, value_name = "URL",
           env = variables::SERVER, default_value = DEFAULT_SERVER)]
     pub server: String,
@@ -59,7 +59,9 @@ impl Connection {
             Err(error @ Error::Unavailable(_)) => Err(anyhow::Error::from(error).context(
                 "no server to talk to (start `belfry serve`, or set --server or BELFRY_SERVER)",
             )),
-            client => Ok(client?.with_retry_for(RETRY_FOR)),
+            client => {
+                Ok(client?.with_retry_for(RETRY_FOR * (1 + u32::from(self.server.contains(',')))))
+            }
         }
     }
 }

@@ -14,7 +14,8 @@ const PATIENCE: Duration = Duration::from_secs(2);
 pub fn spawn(node: &mut Node, client: Client) -> Option<SocketAddr> {
     let listener = node.take_http_listener()?;
     let (address, is_serving) = (listener.address(), node.health());
-    let check = async move || match is_serving() && answers(&client).await {
+    let is_clustered = node.advertised().is_some();
+    let check = async move || match is_serving() && answers(&client, is_clustered).await {
         true => (StatusCode::OK, "ok\n"),
         false => (StatusCode::SERVICE_UNAVAILABLE, "not serving\n"),
     };
@@ -23,8 +24,12 @@ pub fn spawn(node: &mut Node, client: Client) -> Option<SocketAddr> {
     Some(address)
 }
 
-/// Healthy means that a real call gets its answer.
-async fn answers(client: &Client) -> bool {
+/// Healthy means that a real call gets its answer. In a cluster it must be one that no other node
+/// has a part in, or one node's fault would make them all unhealthy.
+async fn answers(client: &Client, is_clustered: bool) -> bool {
+    if is_clustered {
+        return matches!(timeout(PATIENCE, client.list_namespaces()).await, Ok(Ok(_)));
+    }
     matches!(timeout(PATIENCE, client.list_workers().next()).await, Ok(None | Some(Ok(_))))
 }
 

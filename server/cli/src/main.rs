@@ -7,6 +7,7 @@ mod connection;
 mod exit;
 mod feed;
 mod health;
+mod place;
 mod signals;
 mod telemetry;
 mod text;
@@ -19,8 +20,8 @@ use belfry_runner::{Screen, supervisor};
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    apply, audit, backup, calendar, events, job, namespace, preview, queue, replan, restore, run,
-    serve, token, up, verify, why, worker, workers,
+    apply, audit, backup, calendar, cluster, events, job, namespace, preview, queue, replan,
+    restore, run, serve, token, up, verify, why, worker, workers,
 };
 
 #[global_allocator]
@@ -62,6 +63,8 @@ enum Command {
     Token(token::Args),
     /// Say who created and deleted namespaces and tokens
     Audit(audit::Args),
+    /// Show a cluster's nodes and what each owns, or rebalance them
+    Cluster(cluster::Args),
     /// List or drain the server's workers
     Workers(workers::Args),
     /// Print or follow the server's events
@@ -70,7 +73,7 @@ enum Command {
     Replan(replan::Args),
     /// Save a consistent copy of a running server in a file
     Backup(backup::Args),
-    /// Make a data folder from a backup
+    /// Fill a new data folder or database from a backup
     Restore(restore::Args),
     /// Check a backup, or the data folder of a stopped server
     Verify(verify::Args),
@@ -102,6 +105,7 @@ fn main() -> ExitCode {
         Ok(Command::Namespace(args)) => block_on(namespace::run(args)),
         Ok(Command::Token(args)) => block_on(token::run(args)),
         Ok(Command::Audit(args)) => block_on(audit::run(args)),
+        Ok(Command::Cluster(args)) => block_on(cluster::run(args)),
         Ok(Command::Workers(args)) => block_on(workers::run(args)),
         Ok(Command::Events(args)) => block_on(events::run(args)),
         Ok(Command::Replan(args)) => block_on(replan::run(args)),

@@ -137,6 +137,9 @@ pub(crate) struct Restored {
     /// How long exclusive runs are to wait.
     #[prost(int64, tag = 3)]
     pub wait: Micros,
+    /// The store has lost its latest commits, and no backup is involved.
+    #[prost(bool, tag = 4)]
+    pub is_loss: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]

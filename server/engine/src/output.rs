@@ -115,6 +115,11 @@ impl Firing {
         self.run_payload.as_ref()?.blob
     }
 
+    /// The size of that payload.
+    pub fn stored_bytes(&self) -> usize {
+        self.run_payload.as_ref().map_or(0, |payload| payload.stored_bytes as usize)
+    }
+
     /// The message for the worker, given what [`Firing::stored_payload`] names.
     pub fn to_api(&self, ids: &Ids, stored_payload: Option<api::Payload>) -> api::Firing {
         let input = self.job_input.as_deref();

@@ -13,8 +13,8 @@ pub enum JournalError {
     /// The store does not hold what was written to it.
     #[error(
         "the stored log is damaged: {0}. Going on could lose runs or repeat them. Move the \
-         data folder aside, then start empty or restore a backup with \
-         `belfry restore FILE --data-dir DIR`; `belfry verify` checks a backup first"
+         data aside, then start empty or restore a backup with `belfry restore FILE`; \
+         `belfry verify` checks a backup first"
     )]
     Damaged(String),
 
@@ -46,8 +46,17 @@ impl JournalError {
 
     /// Whether trying again could help.
     pub fn is_transient(&self) -> bool {
-        use StoreError::{Closed, Deposed, Full, Io};
-        matches!(self, Self::Store(Io { .. } | Full { .. } | Closed | Deposed) | Self::Overtaken)
+        use StoreError::{Closed, Database, Deposed, Full, Io};
+        matches!(
+            self,
+            Self::Store(Io { .. } | Database { .. } | Full { .. } | Closed | Deposed)
+                | Self::Overtaken
+        )
+    }
+
+    /// Whether the namespace has been acquired again.
+    pub fn is_deposed(&self) -> bool {
+        matches!(self, Self::Store(StoreError::Deposed))
     }
 
     /// Whether the store had no room for a write.

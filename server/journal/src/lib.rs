@@ -26,9 +26,9 @@ use std::time::Duration;
 
 pub use backup::{BackupError, BackupItem, BackupReader, BackupWriter};
 use belfry_engine::Ids;
-use belfry_store::Shortage;
 #[cfg(doc)]
 use belfry_store::Store;
+use belfry_store::{Epoch, Shortage};
 pub use error::JournalError;
 pub use history::FinishedRuns;
 use parking_lot::{Mutex, RwLock};
@@ -62,6 +62,27 @@ impl Journal {
     /// How this store writes its ids.
     pub fn ids(&self) -> &Ids {
         &self.ids
+    }
+
+    /// The epoch under which it was loaded.
+    pub fn epoch(&self) -> Epoch {
+        self.space.epoch
+    }
+
+    /// See [`Store::is_shared`].
+    pub fn is_shared(&self) -> bool {
+        self.space.store.is_shared()
+    }
+
+    /// Fails if another journal had been loaded from a shared store when this was called. An append
+    /// of any events does the same.
+    pub fn confirm(&self) -> Result<(), JournalError> {
+        self.space.confirm()
+    }
+
+    /// The error, unless it may have come from a later journal's changes to the store.
+    pub fn unless_deposed(&self, error: JournalError) -> JournalError {
+        self.space.unless_deposed(error)
     }
 
     /// See [`Store::shortage`].

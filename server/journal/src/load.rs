@@ -58,6 +58,15 @@ impl Journal {
         // Once the epoch has risen, a commit that was in doubt can no longer land.
         let epoch = store.acquire(namespace)?;
         let space = Space { store, namespace: namespace.to_owned(), epoch };
+        Self::recover(space.clone(), retention, new_store_tag)
+            .map_err(|error| space.unless_deposed(error))
+    }
+
+    fn recover(
+        space: Space,
+        retention: Retention,
+        new_store_tag: u32,
+    ) -> Result<(Self, State), JournalError> {
         let meta = match space.get::<Meta>(keys::META)? {
             Some(meta) => meta.check()?,
             None => Meta { store_tag: new_store_tag, ..Meta::default() },

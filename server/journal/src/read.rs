@@ -4,6 +4,7 @@ use std::{ops::Range, sync::Arc};
 
 use belfry_engine::{BlobId, Event, Micros, record::Log};
 use belfry_proto::v1::{LogLine, Payload, StreamRunLogResponse};
+use prost::Message;
 
 use crate::{Journal, JournalError, Position, block::Block, keys, tail::Decoded};
 
@@ -71,6 +72,18 @@ impl Journal {
     /// A stored payload. It goes when its run's history does.
     pub fn payload(&self, blob: BlobId) -> Result<Payload, JournalError> {
         self.space.get(&keys::chunk(blob, 0))?.ok_or(JournalError::Trimmed)
+    }
+
+    /// Like [`Journal::payload`] for each blob, in one read of the store.
+    pub fn payloads(
+        &self,
+        blobs: impl Iterator<Item = BlobId>,
+    ) -> Result<Vec<Result<Payload, JournalError>>, JournalError> {
+        let keys: Vec<_> = blobs.map(|blob| keys::chunk(blob, 0)).collect();
+        let values = self.space.store.get_many(&self.space.namespace, &keys)?.into_iter();
+        Ok(values
+            .map(|value| Ok(Payload::decode(&*value.ok_or(JournalError::Trimmed)?)?))
+            .collect())
     }
 
     /// The lines in a run's log from the chunk `from` on.

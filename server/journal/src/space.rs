@@ -7,11 +7,14 @@ use prost::Message;
 
 use crate::{JournalError, keys::Key};
 
-/// How much one scan asks for.
-const SCAN_BYTES: usize = 64 * 1024;
+/// How much the first scan of a range asks for. Each further one asks for twice as much, up to the
+/// most, which spares a long read most of its round trips.
+const FIRST_SCAN_BYTES: usize = 64 * 1024;
+const MOST_SCAN_BYTES: usize = 1024 * 1024;
 /// Few, so that appends get their turn in between.
 const DELETES_PER_COMMIT: usize = BATCH_FULL_KEYS / 8;
 
+#[derive(Clone)]
 pub(crate) struct Space {
     pub store: Arc<dyn Store>,
     pub namespace: String,
@@ -37,17 +40,16 @@ impl Space {
         mut range: Range<Key>,
     ) -> impl Iterator<Item = Result<Entry, JournalError>> {
         let mut page = Vec::new().into_iter();
-        let mut is_last_page = range.is_empty();
+        let (mut is_last_page, mut bytes) = (range.is_empty(), FIRST_SCAN_BYTES);
         std::iter::from_fn(move || {
             if page.len() == 0 && !std::mem::replace(&mut is_last_page, true) {
-                match self.store.scan(&self.namespace, &range.start[..]..&range.end[..], SCAN_BYTES)
-                {
+                match self.store.scan(&self.namespace, &range.start[..]..&range.end[..], bytes) {
                     Ok(entries) => page = entries.into_iter(),
                     Err(error) => return Some(Err(error.into())),
                 }
                 let entries = page.as_slice();
-                is_last_page =
-                    entries.iter().map(|(_, value)| value.len()).sum::<usize>() < SCAN_BYTES;
+                is_last_page = entries.iter().map(|(_, value)| value.len()).sum::<usize>() < bytes;
+                bytes = MOST_SCAN_BYTES.min(2 * bytes);
                 range.start = [&entries.last()?.0[..], &[0]].concat();
             }
             page.next().map(Ok)
@@ -59,6 +61,19 @@ impl Space {
             self.store.commit(&self.namespace, self.epoch, batch)?;
         }
         Ok(())
+    }
+
+    /// Fails if the namespace has been acquired again.
+    pub fn confirm(&self) -> Result<(), JournalError> {
+        if self.store.is_shared() {
+            self.store.commit(&self.namespace, self.epoch, Batch::default())?;
+        }
+        Ok(())
+    }
+
+    /// What looks like damage may be the work of a later owner, and is then reported as that.
+    pub fn unless_deposed(&self, error: JournalError) -> JournalError {
+        if error.is_transient() { error } else { self.confirm().err().unwrap_or(error) }
     }
 
     /// Commits `batch` and starts it afresh, if it is as large as a batch should be.

@@ -8,7 +8,7 @@ use std::{
 
 use belfry_proto::Secret;
 
-use crate::{StartError, TlsFiles, catalog::Contents};
+use crate::{Advertised, PostgresUrl, StartError, TlsFiles, catalog::Contents};
 
 const GIB: u64 = 1 << 30;
 const MIN_BYTES: u64 = 1024;
@@ -19,6 +19,10 @@ const MIN_RETENTION_AGE: Duration = Duration::from_secs(1);
 pub struct Config {
     /// Where the embedded store is kept.
     pub data_dir: PathBuf,
+    /// The database that a cluster shares, which takes the place of the embedded store.
+    pub postgres: Option<PostgresUrl>,
+    /// Where the cluster's other nodes reach this one. By default, where it listens.
+    pub advertise: Option<Advertised>,
     /// The gRPC address. Any but a loopback address needs tokens and TLS.
     pub listen: SocketAddr,
     /// The HTTP address, if any, under the same rule.
@@ -41,6 +45,8 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             data_dir: PathBuf::from("belfry-data"),
+            postgres: None,
+            advertise: None,
             listen: SocketAddr::from((Ipv4Addr::LOCALHOST, 7470)),
             http_listen: None,
             admin_token: None,
@@ -77,7 +83,7 @@ impl Config {
         if let Some(address) = self.beyond_loopback().filter(|_| !has_tls) {
             return Err(StartError::NoTls(address));
         }
-        if !self.data_dir.exists() {
+        if self.postgres.is_none() && !self.data_dir.exists() {
             self.check_tokens(&Contents::default())?;
         }
         // Other programs take 0 to mean "no limit". Here it would erase all history at once.

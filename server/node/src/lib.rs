@@ -3,7 +3,9 @@
 mod access;
 pub mod backup;
 pub mod catalog;
+mod cluster;
 mod config;
+mod cutoff;
 mod driver;
 mod intake;
 mod listener;
@@ -19,6 +21,9 @@ use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 use belfry_journal::JournalError;
 use belfry_proto::DEFAULT_NAME;
 use belfry_store::Store;
+use belfry_store::postgres::PostgresStore;
+pub use belfry_store::postgres::PostgresUrl;
+pub use cluster::Advertised;
 pub use config::Config;
 #[cfg(feature = "simulation")]
 pub use driver::stepped;
@@ -29,6 +34,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::{
     catalog::Catalog,
+    cluster::Cluster,
     namespaces::{Keeper, Running},
 };
 
@@ -56,7 +62,7 @@ pub enum StartError {
          --token-file; a new secret will do"
     )]
     TokenGone,
-    /// The folder holds only a part of a backup.
+    /// The store holds only a part of a backup.
     #[error("{}", backup::Error::Unfinished)]
     UnfinishedRestore,
     /// A certificate or a key could not be loaded.
@@ -118,6 +124,7 @@ impl From<JournalError> for Failure {
 /// A running server. Dropping it stops it, without waiting.
 pub struct Node {
     address: SocketAddr,
+    advertised: Option<String>,
     http: Option<Listener>,
     local_door: LocalDoor,
     running: watch::Receiver<Running>,
@@ -127,10 +134,18 @@ pub struct Node {
 }
 
 impl Node {
-    /// Opens the data folder, recovers its state, and returns once calls are being served. On a
-    /// disk that is too full for that, it waits for room.
+    /// Opens the data folder or joins the cluster, recovers its state, and returns once calls are
+    /// being served. On a disk that is too full for that, it waits for room.
     pub async fn start(config: Config) -> Result<Self, StartError> {
         config.check()?;
+        if let Some(url) = &config.postgres {
+            let store = Arc::new(outage::open_database(url).await?);
+            let asked = store.clone();
+            if catalog::blocking(move || Ok(asked.is_restoring()?)).await? {
+                return Err(StartError::UnfinishedRestore);
+            }
+            return Self::start_with(store.clone(), Some(store), &config).await;
+        }
         if backup::is_unfinished(&config.data_dir) {
             return Err(StartError::UnfinishedRestore);
         }
@@ -139,13 +154,21 @@ impl Node {
     }
 
     async fn start_on(store: Arc<dyn Store>, config: &Config) -> Result<Self, StartError> {
+        Self::start_with(store, None, config).await
+    }
+
+    async fn start_with(
+        store: Arc<dyn Store>,
+        database: Option<Arc<PostgresStore>>,
+        config: &Config,
+    ) -> Result<Self, StartError> {
         let catalog = Catalog::open(store.clone(), config.admin_token.clone()).await?;
         config.check_tokens(&catalog.view().contents)?;
         let tls = config.tls.as_ref().map(TlsFiles::follow).transpose().map_err(StartError::Tls)?;
         let port = Listener::bind("--listen", config.listen, tls.clone(), b"h2").await?;
         let http = match config.http_listen {
             Some(address) => {
-                Some(Listener::bind("--http-listen", address, tls, b"http/1.1").await?)
+                Some(Listener::bind("--http-listen", address, tls.clone(), b"http/1.1").await?)
             }
             None => None,
         };
@@ -153,9 +176,18 @@ impl Node {
             catalog.update(|contents| contents.head.needs_tokens = true).await?;
         }
 
+        let mut cluster = None;
+        if let Some((database, url)) = database.zip(config.postgres.as_ref()) {
+            let address = cluster::choose_address(config, url, port.address()).await?;
+            cluster = Some(Cluster::join(database, catalog.clone(), address, tls).await?);
+        }
+        let advertised = cluster.as_ref().map(|cluster| cluster.me.address.clone());
+
         // Leases run from a namespace's load, so its workers must not wait for the others' loads.
-        let mut keeper = Keeper::new(store, config.clone(), catalog.clone());
-        keeper.start(DEFAULT_NAME, 0).await?;
+        let mut keeper = Keeper::new(store, config.clone(), catalog.clone(), cluster.clone());
+        if cluster.is_none() {
+            keeper.start(DEFAULT_NAME, 0).await?;
+        }
         let (address, running) = (port.address(), keeper.running());
         let (local_door, local) = LocalDoor::new();
         let stopping = CancellationToken::new();
@@ -166,17 +198,23 @@ impl Node {
             intake::Intake::new(config.memory_budget_bytes),
             catalog,
             running.clone(),
+            cluster,
             stopping.clone(),
         );
         let server = tokio::spawn(server);
         keeper.start_all().await?;
         let keeper = tokio::spawn(keeper.run(stopping));
-        Ok(Self { address, http, local_door, running, keeper, server, stop })
+        Ok(Self { address, advertised, http, local_door, running, keeper, server, stop })
     }
 
     /// The address that it listens on.
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    /// The URL at which other nodes reach it, if it is in a cluster.
+    pub fn advertised(&self) -> Option<&str> {
+        self.advertised.as_deref()
     }
 
     /// The port of [`Config::http_listen`], for the caller to serve.
@@ -189,7 +227,7 @@ impl Node {
         self.local_door.clone()
     }
 
-    /// Says, at any later time, whether every namespace is answering calls.
+    /// Says, at any later time, whether it is answering calls.
     pub fn health(&self) -> impl Fn() -> bool + Clone + Send + Sync + use<> {
         let running = self.running.clone();
         move || running.borrow().is_serving()
@@ -202,7 +240,8 @@ impl Node {
         failed.ok().and_then(|running| running.failure()).unwrap_or(Failure::Internal)
     }
 
-    /// Commits and answers what has been decided, ends every stream, and closes the store.
+    /// Commits and answers what has been decided, ends every stream, hands its namespaces to any
+    /// other nodes, and closes the store.
     pub async fn stop(mut self) {
         drop(self.stop);
         self.keeper.await.ok();

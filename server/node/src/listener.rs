@@ -139,7 +139,7 @@ impl Listener {
             if let Some((_, oldest)) = self.begun.pop_front_if(|_| room_at.is_some()) {
                 oldest.abort();
             }
-            let mut config = tls.borrow().clone();
+            let mut config = tls.server_config();
             config.alpn_protocols = vec![self.protocol.to_vec()];
             let handshake = timeout(HANDSHAKE_TIMEOUT, handshake(Arc::new(config).into(), socket));
             let handshake = self.handshakes.spawn(async { handshake.await.ok().flatten() });

@@ -1,17 +1,18 @@
-//! Keeps a driver running for each namespace in the catalog, and erases those that are deleted.
+//! Keeps a driver running for each namespace in the catalog that is this node's, and erases those
+//! that are deleted.
 
 use std::{collections::HashMap, sync::Arc};
 
 use belfry_store::{BATCH_FULL_KEYS, Batch, Store};
-use futures_util::future::join_all;
+use futures_util::future::{OptionFuture, join_all};
 use tokio::sync::watch;
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::{
     Config, Failure,
     catalog::{self, Catalog, NamespaceId},
-    driver::{Driver, Namespace},
-    memory::MemoryInUse,
+    cluster::{Cluster, Roster},
+    driver::{Driver, Namespace, Surroundings},
     outage::{Outage, RETRY_PAUSE},
 };
 
@@ -24,6 +25,9 @@ pub(crate) struct Running {
     namespaces: HashMap<NamespaceId, Namespace>,
     /// Every namespace that was there at the start has been loaded.
     is_loaded: bool,
+    pub is_stopping: bool,
+    /// In a cluster, whether the node is in touch with the database.
+    is_in_touch: Option<bool>,
     failure: Option<Failure>,
 }
 
@@ -32,8 +36,10 @@ impl Running {
         self.namespaces.get(&id).cloned()
     }
 
+    /// A node of a cluster takes calls for all namespaces, so the state of its own says little.
     pub fn is_serving(&self) -> bool {
-        self.is_loaded && self.namespaces.values().all(|namespace| namespace.tenure().is_ok())
+        let all_serve = || self.namespaces.values().all(|namespace| namespace.tenure().is_ok());
+        self.is_loaded && !self.is_stopping && self.is_in_touch.unwrap_or_else(all_serve)
     }
 
     /// Why the server cannot go on, if it cannot.
@@ -42,25 +48,37 @@ impl Running {
     }
 }
 
-/// Owns the drivers. Dropping it stops them.
+/// Owns the drivers. Dropping it stops them, and takes the node out of its cluster.
 pub(crate) struct Keeper {
-    store: Arc<dyn Store>,
-    config: Config,
-    memory: Arc<MemoryInUse>,
+    surroundings: Arc<Surroundings>,
     catalog: Arc<Catalog>,
     drivers: HashMap<NamespaceId, Driver>,
     running: watch::Sender<Running>,
+    _membership: Option<DropGuard>,
 }
 
 impl Keeper {
-    pub fn new(store: Arc<dyn Store>, config: Config, catalog: Arc<Catalog>) -> Self {
+    pub fn new(
+        store: Arc<dyn Store>,
+        config: Config,
+        catalog: Arc<Catalog>,
+        cluster: Option<Arc<Cluster>>,
+    ) -> Self {
+        let is_in_touch = cluster.is_some().then_some(true);
+        let running = watch::Sender::new(Running { is_in_touch, ..Running::default() });
+        if let Some(cluster) = cluster.clone() {
+            tokio::spawn(check_in_doubt(cluster.doubts.subscribe(), running.subscribe()));
+            let running = running.clone();
+            tokio::spawn(cluster.report_contact(move |now| {
+                running.send_if_modified(|it| it.is_in_touch.replace(now) != Some(now));
+            }));
+        }
         Self {
-            store,
-            config,
-            memory: Arc::default(),
+            _membership: cluster.as_ref().map(|cluster| cluster.must_leave.clone().drop_guard()),
+            surroundings: Arc::new(Surroundings { store, config, cluster, memory: Arc::default() }),
             catalog,
             drivers: HashMap::new(),
-            running: Default::default(),
+            running,
         }
     }
 
@@ -68,46 +86,77 @@ impl Keeper {
         self.running.subscribe()
     }
 
+    fn cluster(&self) -> Option<&Cluster> {
+        self.surroundings.cluster.as_deref()
+    }
+
+    /// Alone, it waits for the load. In a cluster, loads go on side by side and are never given up.
     pub async fn start(&mut self, name: &str, id: NamespaceId) -> Result<(), Failure> {
-        let driver =
-            Driver::start(self.store.clone(), name, &self.config, self.memory.clone()).await;
-        let driver = driver.map_err(|failure| failure.in_namespace(name))?;
+        let driver = Driver::start(self.surroundings.clone(), name, id)?;
+        if self.cluster().is_none() {
+            driver.first_load(true).await.map_err(|failure| failure.in_namespace(name))?;
+        }
         self.running.send_modify(|running| drop(running.namespaces.insert(id, driver.namespace())));
         tokio::spawn(follow(name.to_owned(), id, driver.namespace(), self.running.clone()));
         self.drivers.insert(id, driver);
         Ok(())
     }
 
+    /// Returns once all that is this node's has been loaded, or has been tried.
     pub async fn start_all(&mut self) -> Result<(), Failure> {
-        for (name, id) in self.catalog.view().contents.live_namespaces() {
-            if !self.drivers.contains_key(&id) {
-                self.start(name, id).await?;
-            }
+        self.start_missing(self.cluster().map(Cluster::roster).as_deref()).await?;
+        for driver in self.drivers.values() {
+            driver.first_load(false).await?;
         }
-        self.running.send_if_modified(|running| !std::mem::replace(&mut running.is_loaded, true));
+        self.running.send_modify(|running| running.is_loaded = true);
         Ok(())
     }
 
-    /// Follows the catalog until told to stop, and then stops every namespace.
+    async fn start_missing(&mut self, roster: Option<&Roster>) -> Result<(), Failure> {
+        for (name, id) in self.catalog.view().contents.live_namespaces() {
+            if is_ours(roster, name) && !self.drivers.contains_key(&id) {
+                self.start(name, id).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Follows the catalog and the roster until told to stop, and then stops every namespace.
     pub async fn run(mut self, stop: CancellationToken) {
         if let Some(failure) = stop.run_until_cancelled(self.keep_up()).await {
             self.running.send_modify(|running| running.failure = Some(failure));
             stop.cancelled().await;
         }
-        self.running.send_modify(|running| {
-            running.is_loaded = false;
-            running.namespaces.clear();
+        self.running.send_modify(|running| running.is_stopping = true);
+        if let Some(cluster) = self.cluster() {
+            cluster.roster().peers().for_each(|peer| peer.end_streams());
+        }
+        self.stop_unless(|_, _| false).await;
+        OptionFuture::from(self.cluster().map(Cluster::leave)).await;
+    }
+
+    async fn stop_unless(&mut self, is_wanted: impl Fn(&str, NamespaceId) -> bool) {
+        let unwanted = self.drivers.extract_if(|&id, driver| !is_wanted(driver.name(), id));
+        let stops = unwanted.map(|(id, driver)| {
+            self.running.send_modify(|running| drop(running.namespaces.remove(&id)));
+            driver.stop()
         });
-        join_all(self.drivers.into_values().map(Driver::stop)).await;
+        let stops: Vec<_> = stops.collect();
+        join_all(stops).await;
     }
 
     async fn keep_up(&mut self) -> Failure {
         let (mut changes, mut outage) = (self.catalog.watch(), Outage::default());
+        let mut rosters = self.cluster().map(Cluster::watch_roster);
         loop {
             changes.mark_unchanged();
-            match self.step().await.inspect(|_| outage.end()) {
+            let roster = rosters.as_mut().map(|rosters| rosters.borrow_and_update().clone());
+            match self.step(roster.as_deref()).await.inspect(|_| outage.end()) {
                 Ok(Backlog::Some) => {}
-                Ok(Backlog::None) => drop(changes.changed().await),
+                Ok(Backlog::None) => tokio::select! {
+                    _ = changes.changed() => {}
+                    Some(_) = OptionFuture::from(rosters.as_mut().map(|it| it.changed())) => {}
+                },
                 Err(failure) => {
                     let Some(error) = failure.transient_cause() else { return failure };
                     outage.note(error);
@@ -118,43 +167,68 @@ impl Keeper {
     }
 
     /// Does all that is quick and a little erasing, so that a large erasure holds up nothing else.
-    async fn step(&mut self) -> Result<Backlog, Failure> {
+    async fn step(&mut self, roster: Option<&Roster>) -> Result<Backlog, Failure> {
         self.catalog.recover().await?;
         let view = self.catalog.view();
-        let mut deleted = view.contents.namespaces.iter().filter(|(_, record)| record.is_deleted);
-        for (_, record) in deleted.clone() {
-            if let Some(driver) = self.drivers.remove(&record.id) {
-                self.running.send_modify(|running| drop(running.namespaces.remove(&record.id)));
-                driver.stop().await;
-            }
+        let contents = &view.contents;
+        self.stop_unless(|name, id| {
+            contents.namespace_id(name) == Some(id) && is_ours(roster, name)
+        })
+        .await;
+        let moving: Vec<_> = roster.iter().flat_map(|it| it.to_give_up()).cloned().collect();
+        if let Some(cluster) = self.cluster().filter(|_| !moving.is_empty()) {
+            cluster.give_up(moving).await?;
         }
-        self.start_all().await?;
+        self.start_missing(roster).await?;
 
-        let Some((name, _)) = deleted.next() else { return Ok(Backlog::None) };
-        if let Backlog::None = self.erase_some(name.clone()).await? {
-            let name = name.clone();
-            self.catalog.update(move |contents| drop(contents.namespaces.remove(&name))).await?;
+        let mut all = contents.namespaces.iter();
+        let deleted = all.find(|(name, record)| record.is_deleted && is_ours(roster, name));
+        let Some((name, record)) = deleted else { return Ok(Backlog::None) };
+        if let Backlog::None = self.erase_some(name.clone(), record.id).await? {
+            let id = record.id;
+            self.catalog.update(move |all| all.namespaces.retain(|_, it| it.id != id)).await?;
+            if let Some(cluster) = self.cluster() {
+                cluster.give_up(vec![name.clone()]).await?;
+                // Or a namespace that is made anew under the name would be taken for this node's.
+                cluster.next_pulse().await;
+            }
         }
         Ok(Backlog::Some)
     }
 
-    async fn erase_some(&self, name: String) -> Result<Backlog, Failure> {
-        let store = self.store.clone();
+    async fn erase_some(&self, name: String, id: NamespaceId) -> Result<Backlog, Failure> {
+        let store = self.surroundings.store.clone();
+        let (acquiring, its_name) = (store.clone(), name.clone());
+        // From here on, no commit of its driver's can land.
+        let epoch = catalog::blocking(move || Ok(acquiring.acquire(&its_name)?)).await?;
+        // Another node may have erased it since, and the name may be a new namespace's.
+        OptionFuture::from(self.cluster().map(Cluster::next_pulse)).await;
+        if self.catalog.view().contents.namespaces.get(&name).is_none_or(|record| record.id != id) {
+            return Ok(Backlog::Some);
+        }
         catalog::blocking(move || {
-            // From here on, no commit of its driver's can land.
-            let epoch = store.acquire(&name)?;
             let mut batch = Batch::default();
             for key in store.keys(&name, catalog::all_keys(), KEYS_ERASED_AT_ONCE)? {
                 batch.delete(key);
             }
-            if batch.is_empty() {
-                return Ok(Backlog::None);
-            }
+            let backlog = if batch.is_empty() { Backlog::None } else { Backlog::Some };
             store.commit(&name, epoch, batch)?;
-            Ok(Backlog::Some)
+            Ok(backlog)
         })
         .await
     }
+}
+
+/// An idle namespace would otherwise not find out that its epoch has ended.
+async fn check_in_doubt(mut doubts: watch::Receiver<()>, running: watch::Receiver<Running>) {
+    while doubts.changed().await.is_ok() {
+        let running = running.borrow();
+        running.namespaces.values().flat_map(Namespace::tenure).for_each(|tenure| tenure.wake());
+    }
+}
+
+fn is_ours(roster: Option<&Roster>, name: &str) -> bool {
+    roster.is_none_or(|roster| roster.is_ours(name))
 }
 
 enum Backlog {

@@ -6,12 +6,17 @@ use std::{
 };
 
 use belfry_journal::JournalError;
-use belfry_store::{SledStore, StoreError};
+use belfry_store::{
+    SledStore, StoreError,
+    postgres::{PostgresStore, PostgresUrl},
+};
 use parking_lot::Mutex;
 
 use crate::Failure;
 
 pub(crate) const RETRY_PAUSE: Duration = Duration::from_millis(500);
+/// How long a start waits for a database that may itself be starting.
+const DATABASE_WAIT: Duration = Duration::from_secs(10);
 const REMINDER: Duration = Duration::from_secs(60);
 
 /// The cause that was last logged, and when. All namespaces share one store, and so its outages.
@@ -27,8 +32,8 @@ pub(crate) struct Outage {
 impl Outage {
     pub fn note(&mut self, error: &JournalError) {
         self.has_begun = true;
-        // Whoever's write closed the store has the real cause.
-        if matches!(error, JournalError::Store(StoreError::Closed)) {
+        // Whoever's write closed the store has the real cause, and to be deposed is no fault.
+        if matches!(error, JournalError::Store(StoreError::Closed | StoreError::Deposed)) {
             return;
         }
         let (cause, mut logged) = (error.to_string(), LOGGED.lock());
@@ -62,5 +67,28 @@ pub(crate) async fn open_store(folder: &Path) -> Result<SledStore, Failure> {
             Err(error) => return Err(JournalError::from(error).into()),
         }
         tokio::time::sleep(start.elapsed().max(RETRY_PAUSE)).await;
+    }
+}
+
+/// Connects to the database, and gives one that cannot be reached a little time.
+pub(crate) async fn open_database(url: &PostgresUrl) -> Result<PostgresStore, Failure> {
+    tracing::info!(database = %url, "connecting to the database");
+    let (began, mut outage) = (Instant::now(), Outage::default());
+    loop {
+        let url = url.clone();
+        let opened = tokio::task::spawn_blocking(move || PostgresStore::open(&url)).await;
+        match opened.map_err(|_| Failure::Internal)? {
+            Ok(store) => {
+                outage.end();
+                return Ok(store);
+            }
+            Err(error @ StoreError::Database { is_mistake: false, .. })
+                if began.elapsed() < DATABASE_WAIT =>
+            {
+                outage.note(&error.into());
+            }
+            Err(error) => return Err(JournalError::from(error).into()),
+        }
+        tokio::time::sleep(RETRY_PAUSE).await;
     }
 }

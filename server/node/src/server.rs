@@ -21,8 +21,9 @@ use tracing::Span;
 
 use crate::{
     Connection, Listener,
-    access::Gate,
+    access::{Gate, Judge},
     catalog::Catalog,
+    cluster::{Cluster, Forwarder},
     intake::Intake,
     namespaces::Running,
     service::{AdminService, Service},
@@ -38,10 +39,12 @@ pub(crate) async fn serve(
     intake: Intake,
     catalog: Arc<Catalog>,
     running: watch::Receiver<Running>,
+    cluster: Option<Arc<Cluster>>,
     stop: CancellationToken,
 ) {
-    let gate = Gate::new(catalog.clone(), running.clone());
-    let admin = admin_server::AdminServer::new(AdminService::new(catalog, running.clone()));
+    let gate = Gate::new(Judge::new(catalog.clone(), running.clone(), cluster.clone()));
+    let admin =
+        admin_server::AdminServer::new(AdminService::new(catalog, running.clone(), cluster));
     let scheduler = scheduler_server::SchedulerServer::new(Service);
     let workers = workers_server::WorkersServer::new(Service);
     let (reporter, health) = tonic_health::server::health_reporter();
@@ -53,6 +56,7 @@ pub(crate) async fn serve(
         .trace_fn(call_span)
         .layer(gate)
         .layer(MapRequestLayer::new(keep_cancellation_apart))
+        .layer(Forwarder(intake.clone()))
         .layer(intake)
         .add_service(scheduler.max_decoding_message_size(limits::MAX_REQUEST_BYTES))
         .add_service(workers.max_decoding_message_size(limits::MAX_REQUEST_BYTES))

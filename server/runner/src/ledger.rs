@@ -1,10 +1,11 @@
 //! What `belfry up` keeps beside its store, to take over from itself after a crash.
 
 use std::{
-    fs::{self, DirBuilder, File},
+    fs::{self, DirBuilder, File, TryLockError},
     io::{self, Write},
     os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::{Path, PathBuf},
+    sync::Arc,
     thread,
 };
 
@@ -16,11 +17,12 @@ const NAME_FILE: &str = "worker-name";
 const RECORD_EXTENSION: &str = "running";
 
 /// A folder with a worker's name, which no other worker has, and a record of each running command.
-/// The caller sees to it that only one worker uses the folder at a time.
+/// Only one process can have it open.
 #[derive(Clone, Debug)]
 pub struct Ledger {
     folder: PathBuf,
     worker_name: String,
+    _lock: Arc<File>,
 }
 
 impl Ledger {
@@ -28,6 +30,11 @@ impl Ledger {
     pub fn open(folder: &Path) -> io::Result<Self> {
         let folder = std::path::absolute(folder)?;
         DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+        let lock = File::open(&folder)?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => io::Error::other("another `belfry up` is using it"),
+            TryLockError::Error(error) => error,
+        })?;
         let path = folder.join(NAME_FILE);
         let mut worker_name = match fs::read(&path) {
             Ok(name) => String::from_utf8_lossy(&name).trim().to_owned(),
@@ -42,7 +49,7 @@ impl Ledger {
             file.sync_all()?;
             File::open(&folder)?.sync_all()?;
         }
-        Ok(Self { folder, worker_name })
+        Ok(Self { folder, worker_name, _lock: Arc::new(lock) })
     }
 
     /// The name of every worker that has used this folder.

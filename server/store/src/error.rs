@@ -85,6 +85,17 @@ pub enum StoreError {
         cause: io::Error,
     },
 
+    /// The database could not be reached, or refused a statement.
+    #[error("cannot use the database at {place}: {cause}")]
+    Database {
+        /// Its hosts and its name.
+        place: String,
+        /// What went wrong.
+        cause: String,
+        /// Waiting is unlikely to help: its URL, its settings or its rights are wrong.
+        is_mistake: bool,
+    },
+
     /// An earlier commit failed, and [`acquire`](crate::Store::acquire) has not succeeded since.
     #[error("the store is closed after a failed write, until a namespace is acquired again")]
     Closed,

@@ -1,4 +1,4 @@
-//! Belfry's durable key-value interface and its sled implementation.
+//! Belfry's durable key-value interface, on sled and on PostgreSQL.
 //!
 //! ```
 //! use belfry_store::{Batch, SledStore, Store};
@@ -21,6 +21,8 @@ mod error;
 mod limits;
 #[cfg(feature = "testing")]
 mod memory;
+#[cfg(feature = "postgres")]
+pub mod postgres;
 
 use std::ops::Range;
 
@@ -70,6 +72,15 @@ pub trait Store: Send + Sync + 'static {
     /// The key's value, if it has one.
     fn get(&self, namespace: &str, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError>;
 
+    /// Like [`get`](Store::get) for each key in turn, but perhaps not at one moment.
+    fn get_many(
+        &self,
+        namespace: &str,
+        keys: &[Vec<u8>],
+    ) -> Result<Vec<Option<Vec<u8>>>, StoreError> {
+        keys.iter().map(|key| self.get(namespace, key)).collect()
+    }
+
     /// Entries with `start <= key < end`, ascending. Stops after the entry that brings the values to
     /// `max_bytes` or more, so it returns at least one if there is any.
     fn scan(
@@ -86,6 +97,12 @@ pub trait Store: Send + Sync + 'static {
         range: Range<&[u8]>,
         limit: usize,
     ) -> Result<Vec<Vec<u8>>, StoreError>;
+
+    /// Whether another process may acquire a namespace at any time. Its owner then learns that it
+    /// still is only from a commit, which may be empty.
+    fn is_shared(&self) -> bool {
+        false
+    }
 
     /// Whether new work should be refused for lack of room. Commits still go through. It is cheap,
     /// and a writer should ask after each commit and now and then.

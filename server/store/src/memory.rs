@@ -169,6 +169,10 @@ impl Store for MemoryStore {
         Ok(self.read(namespace)?.range(range).take(limit).map(|(key, _)| key.clone()).collect())
     }
 
+    fn is_shared(&self) -> bool {
+        true
+    }
+
     fn shortage(&self) -> Option<Shortage> {
         self.state.lock().shortage.clone()
     }

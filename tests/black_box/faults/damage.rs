@@ -120,7 +120,7 @@ async fn refused_or_whole(rounds: usize) {
         };
         refused += 1;
         // A flip can make the format's number a higher one.
-        let advice = ["belfry restore FILE --data-dir DIR", "run the newer Belfry"];
+        let advice = ["belfry restore FILE", "run the newer Belfry"];
         assert!(advice.iter().any(|advice| message.contains(advice)), "{harm}: {message}");
         assert!(read_files(&data) == files, "{harm}: the refusal changed the folder");
         assert!(refusal(&mut server).await.is_some(), "{harm}: it opened at the second try");

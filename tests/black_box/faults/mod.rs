@@ -4,6 +4,7 @@
 //! Ignored tests with `soak` in their names are long, and those with `as_root` mount file systems.
 //! `tests/run --full` runs both. They print their counts with `--nocapture`.
 
+mod cluster;
 mod damage;
 mod freezes;
 mod full_disk;

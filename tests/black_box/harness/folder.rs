@@ -1,6 +1,13 @@
 //! A test's own folder, in which its programs run.
 
-use std::{env, ffi::OsStr, fs, path::PathBuf, process::Command};
+use std::{
+    env,
+    ffi::OsStr,
+    fs,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    path::PathBuf,
+    process::Command,
+};
 
 use tempfile::TempDir;
 
@@ -15,6 +22,15 @@ impl Folder {
 
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
+    }
+
+    /// The options for its store: `data`, or a schema of its own on the database that tests share.
+    pub fn store(&self) -> String {
+        let schema = BuildHasherDefault::<DefaultHasher>::default().hash_one(self.0.path());
+        match env::var(belfry_test_postgres::SHARED_URL) {
+            Ok(url) => format!("--postgres {url}?schema=test_{schema}"),
+            Err(_) => "--data-dir data".into(),
+        }
     }
 
     pub fn write(&self, name: &str, text: &str) {

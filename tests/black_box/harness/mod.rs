@@ -1,5 +1,6 @@
 //! What the tests share. All that it starts is killed when it is dropped.
 
+mod cluster;
 mod collector;
 mod folder;
 mod process;
@@ -24,6 +25,7 @@ use tokio_util::task::AbortOnDropHandle;
 pub use tonic::Code;
 
 pub use self::{
+    cluster::Cluster,
     collector::Collector,
     folder::Folder,
     process::{Finished, Process},
@@ -31,7 +33,7 @@ pub use self::{
     raw_client::RawClient,
     raw_worker::{RawWorker, failure, hello, result, short_lease, success},
     repository::{example, repository_file},
-    server::Server,
+    server::{Server, events_of},
     tokens::{ADMIN, Caller, new_token},
 };
 

@@ -32,7 +32,7 @@ struct Launch {
 impl Launch {
     fn command(&self, folder: &Folder, listen: &str) -> Command {
         let mut command = folder.command(BELFRY);
-        command.args(&self.arguments).args(["--data-dir", "data", "--listen", listen]);
+        command.args(&self.arguments).args(["--listen", listen]);
         command.envs(self.variables.clone());
         command
     }
@@ -65,8 +65,31 @@ impl Server {
     }
 
     pub async fn launch(folder: Folder, arguments: &[&str], variables: &[(&str, &str)]) -> Self {
+        Self::launch_on(&folder.store(), folder, arguments, variables).await
+    }
+
+    pub async fn launch_node(
+        url: &str,
+        folder: Folder,
+        arguments: &[&str],
+        variables: &[(&str, &str)],
+    ) -> Self {
+        Self::launch_on(&format!("--postgres {url}"), folder, arguments, variables).await
+    }
+
+    async fn launch_on(
+        store: &str,
+        folder: Folder,
+        arguments: &[&str],
+        variables: &[(&str, &str)],
+    ) -> Self {
         let launch = Launch {
-            arguments: arguments.iter().map(|&argument| argument.into()).collect(),
+            arguments: arguments
+                .iter()
+                .copied()
+                .chain(store.split(' '))
+                .map(String::from)
+                .collect(),
             variables: variables.iter().map(|&(name, value)| (name.into(), value.into())).collect(),
         };
         let listen = format!("{}:0", own_loopback_address());
@@ -213,12 +236,7 @@ impl Server {
 
     /// Every event so far.
     pub async fn history(&self) -> Vec<proto::Event> {
-        let request = proto::StreamEventsRequest {
-            start: Some(Start::FromStart(true)),
-            until: Some(SystemTime::now().into()),
-            ..Default::default()
-        };
-        in_time("the history", self.client.events(request).try_collect()).await.unwrap()
+        events_of(&self.client).await
     }
 
     pub async fn events_of(&self, kind: Type) -> Vec<proto::Event> {
@@ -257,6 +275,16 @@ impl Server {
         }
         most
     }
+}
+
+/// Every event so far.
+pub async fn events_of(client: &Client) -> Vec<proto::Event> {
+    let request = proto::StreamEventsRequest {
+        start: Some(Start::FromStart(true)),
+        until: Some(SystemTime::now().into()),
+        ..Default::default()
+    };
+    in_time("the history", client.events(request).try_collect()).await.unwrap()
 }
 
 pub(super) async fn connect(address: &str) -> Channel {

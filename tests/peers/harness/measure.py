@@ -8,22 +8,32 @@ from contextlib import suppress
 from pathlib import Path
 
 from . import processes
+from .delay import delaying
 from .drivers import driving
-from .servers import Server, serving
+from .servers import HOST, Server, serving
 from .systems import System
 from .workloads import Failure, Result, Sizes, passes_steady
 
 
-def measure_belfry(program: Path, workload: str, sizes: Sizes) -> Result:
-    command = [str(program), "bench", workload]
-    for key, value in sizes.items():
-        command += [f"--{key}", str(value)]
+def measure_belfry(belfry: System, program: Path, workload: str, sizes: Sizes) -> Result:
     with (
         tempfile.TemporaryDirectory(prefix="belfry-") as folder,
-        subprocess.Popen(
-            command, env=os.environ | {"TMPDIR": folder}, stdout=subprocess.PIPE
-        ) as bench,
+        serving(belfry, Path(folder)) as server,
     ):
+        command = [str(program), "bench", workload]
+        for key, value in sizes.items():
+            command += [f"--{key}", str(value)]
+        if not server:
+            return run_bench(command, folder)
+        with delaying(server.port, int(belfry.tuning.get("delay_ms", 0))) as port:
+            url = f"postgres://bench@{HOST}:{port}/postgres"
+            return run_bench([*command, "--postgres", url], folder)
+
+
+def run_bench(command: list[str], folder: str) -> Result:
+    with subprocess.Popen(
+        command, env=os.environ | {"TMPDIR": folder}, stdout=subprocess.PIPE
+    ) as bench:
         try:
             result = processes.read_result(bench)
             if status := bench.wait():

@@ -68,7 +68,7 @@ class Sitting:
 
     def measure(self, system: System, workload: str, sizes: Sizes) -> Result:
         if system.driver == "belfry":
-            result = measure_belfry(self.belfry, workload, sizes)
+            result = measure_belfry(system, self.belfry, workload, sizes)
         else:
             result = measure_peer(system, workload, sizes)
         print(json.dumps(result), file=self.raw, flush=True)

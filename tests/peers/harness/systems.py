@@ -1,6 +1,6 @@
 """The systems that are compared, and each one's tuning."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 
@@ -17,6 +17,7 @@ class System:
 
 
 BELFRY = System("belfry", "belfry", None, serial_n=10_000, ks=(80_000, 120_000, 160_000))
+BELFRY_PG = replace(BELFRY, store="postgres", ks=(32_000, 64_000, 80_000))
 GRAPHILE = System(
     "graphile",
     "node",

@@ -96,7 +96,7 @@ impl Client {
     async fn travel<R: Rpc>(&self, request: R) -> Option<Answer<R::Response>> {
         let world = &self.world;
         pause(world.latency("client")).await;
-        let server = world.server.reach()?;
+        let server = world.server.reach_any(world)?;
         if world.strikes(Fault::LostRequest, 15, "client") {
             return None;
         }

@@ -17,7 +17,7 @@ use crate::{
 pub async fn run(client: Client) {
     let (world, mut start) = (&*client.world, Start::FromStart(true));
     loop {
-        if let Some(server) = world.server.reach() {
+        if let Some(server) = world.server.reach_any(world) {
             tokio::select! {
                 biased;
                 () = server.died.cancelled() => {}

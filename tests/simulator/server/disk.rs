@@ -3,7 +3,7 @@
 use std::{rc::Rc, sync::Arc};
 
 use belfry_journal::JournalError;
-use belfry_store::{Failure, MemoryStore};
+use belfry_store::{Failure, MemoryStore, StoreError};
 use tokio::time::sleep;
 
 use crate::{
@@ -40,6 +40,10 @@ impl Disk {
         self.store.fail_commit(NEVER, Failure::BeforeLanding);
         match (&result, planned) {
             (Ok(_), _) => {}
+            (Err(error), _) if error.is_deposed() && world.server.has_rivals() => {}
+            // The other process's failure has closed the store.
+            (Err(JournalError::Store(StoreError::Closed)), _)
+                if world.has_fault(Fault::Takeover) => {}
             (Err(error), Some((fault, _))) if error.is_transient() => {
                 world.suffer(fault, what);
                 world.spawn(land_late_commit(world.clone()));

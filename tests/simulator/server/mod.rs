@@ -1,4 +1,4 @@
-//! The server's machine: its process, which crashes and freezes, its clocks and its store.
+//! The server's machine: its process, which crashes, freezes and is deposed, its clocks and its store.
 
 mod clock;
 mod disk;
@@ -6,7 +6,7 @@ mod threads;
 
 use std::{
     cell::{Cell, RefCell},
-    pin::pin,
+    pin::Pin,
     rc::Rc,
 };
 
@@ -15,7 +15,7 @@ use belfry_node::{Config, stepped::Process};
 pub use clock::EARLIEST_START;
 use clock::WallClock;
 use disk::Disk;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -28,6 +28,8 @@ pub struct Server {
     disk: Disk,
     pub clock: WallClock,
     running: RefCell<Option<Rc<Running>>>,
+    /// The former owner, while it lives.
+    deposed: RefCell<Option<Rc<Running>>>,
     /// How far the event reader has got.
     pub read_up_to: Cell<Position>,
 }
@@ -37,6 +39,8 @@ pub struct Server {
 pub struct Running {
     pub process: Process,
     pub died: CancellationToken,
+    /// It no longer owns the namespace, so it does not load it again.
+    is_deposed: Cell<bool>,
 }
 
 impl Server {
@@ -52,6 +56,7 @@ impl Server {
             disk: Disk::default(),
             clock: WallClock::new(random),
             running: RefCell::default(),
+            deposed: RefCell::default(),
             read_up_to: Cell::new(0),
         }
     }
@@ -59,6 +64,16 @@ impl Server {
     /// Nothing while it is down.
     pub fn reach(&self) -> Option<Rc<Running>> {
         self.running.borrow().clone()
+    }
+
+    /// The same, for one who may not have heard of a takeover.
+    pub fn reach_any(&self, world: &World) -> Option<Rc<Running>> {
+        self.deposed.borrow().clone().filter(|_| world.one_in(2)).or_else(|| self.reach())
+    }
+
+    /// Whether one process may have met the other's work on the store.
+    fn has_rivals(&self) -> bool {
+        self.deposed.borrow().is_some()
     }
 }
 
@@ -70,7 +85,12 @@ pub async fn run(world: Rc<World>) {
         trace!(world, "server starts");
         let running = Rc::new(Running::default());
         server.running.replace(Some(running.clone()));
-        live(&world, &running).await;
+        if let Some(serving) = live(&world, &running).await {
+            running.is_deposed.set(true);
+            server.deposed.replace(Some(running.clone()));
+            world.spawn(linger(world.clone(), running, serving));
+            continue;
+        }
         server.running.take();
         running.died.cancel();
         sleep(world.spell()).await;
@@ -78,21 +98,40 @@ pub async fn run(world: Rc<World>) {
     }
 }
 
-async fn live(world: &Rc<World>, running: &Running) {
-    let mut serving = pin!(threads::serve(world, &running.process));
+type Serving = Pin<Box<dyn Future<Output = ()>>>;
+
+/// Returns the process's work, if that is to go on beside the next process's.
+async fn live(world: &Rc<World>, running: &Rc<Running>) -> Option<Serving> {
+    let mut serving: Serving = Box::pin(threads::serve(world.clone(), running.clone()));
     loop {
         tokio::select! {
             biased;
-            () = running.died.cancelled() => return,
+            () = running.died.cancelled() => return None,
             () = sleep(world.millis(1..1500)) => {}
-            () = &mut serving => return world.suffer(Fault::CrashAtWrite, "server"),
+            () = &mut serving => {
+                world.suffer(Fault::CrashAtWrite, "server");
+                return None;
+            }
         }
         world.server.clock.maybe_step(world, 8);
         if world.strikes(Fault::Crash, 8, "server") {
-            return;
+            return None;
+        }
+        if !world.server.has_rivals() && world.strikes(Fault::Takeover, 6, "server") {
+            return Some(serving);
         }
         if world.strikes(Fault::ServerFreeze, 8, "server") {
             sleep(world.spell()).await;
         }
     }
+}
+
+/// A deposed owner, which may first be frozen, serves until it finds out or is stopped.
+async fn linger(world: Rc<World>, running: Rc<Running>, serving: Serving) {
+    let frozen = if world.one_in(3) { world.spell() } else { ms(0) };
+    let lifetime = world.trouble_for(frozen + world.millis(1..6000));
+    sleep(frozen).await;
+    timeout(lifetime - frozen, serving).await.ok();
+    world.server.deposed.take();
+    running.died.cancel();
 }

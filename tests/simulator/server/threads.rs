@@ -18,6 +18,7 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
+use super::Running;
 use crate::{
     swarm::{Fault, Feature},
     world::{World, ms, pause, trace},
@@ -25,12 +26,16 @@ use crate::{
 
 type Failed = Result<Infallible, JournalError>;
 
-/// Loads and serves, again after each failed write. Returns if the process dies at one instead.
-pub async fn serve(world: &Rc<World>, process: &Process) {
+/// Loads and serves, again after each failed write. Returns if the process dies at one instead,
+/// or has been deposed.
+pub async fn serve(world: Rc<World>, running: Rc<Running>) {
     loop {
         sleep(world.millis(1..100)).await;
-        let Err(_) = load_and_serve(world, process).await;
-        if world.risks(Fault::CrashAtWrite, 2) {
+        if running.is_deposed.get() {
+            return;
+        }
+        let Err(_) = load_and_serve(&world, &running.process).await;
+        if running.is_deposed.get() || world.risks(Fault::CrashAtWrite, 2) {
             return;
         }
         sleep(world.millis(1..600)).await;
@@ -137,7 +142,7 @@ impl Threads<'_> {
                 timeout(stepped::IDLE_TURN, self.given.notified()).await.ok();
             }
             let commit = self.loaded.borrow_mut().begin_commit();
-            if commit.has_events() {
+            if commit.has_events() || world.has_fault(Fault::Takeover) && commit.tells_anyone() {
                 self.commit_began.set(Some(Instant::now()));
                 let is_slow = world.strikes(Fault::SlowCommit, 50, "server");
                 sleep(if is_slow { world.spell() } else { world.millis(1..self.commit_ms) }).await;
@@ -164,7 +169,8 @@ impl Threads<'_> {
             }
             let loaded = self.loaded.borrow();
             let journal = loaded.journal();
-            while disk.write(world, ("trim", 4), 12, || journal.trim(self.running_for()))? {
+            let trim = || journal.trim(self.running_for()).map_err(|it| journal.unless_deposed(it));
+            while disk.write(world, ("trim", 4), 12, trim)? {
                 trace!(world, "server keeps the log from {}", journal.start());
             }
             if !has_asked {

@@ -102,7 +102,7 @@ impl Connection {
 
     async fn serve(self: Rc<Self>) {
         if let Up::Connect = self.up.receive().await
-            && let Some(server) = self.route.world.server.reach()
+            && let Some(server) = self.route.world.server.reach_any(&self.route.world)
         {
             self.reply(Down::Connected);
             tokio::select! {

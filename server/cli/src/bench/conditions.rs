@@ -42,6 +42,9 @@ pub struct Conditions {
     /// Use TLS and a token
     #[arg(long)]
     pub secure: bool,
+    /// Keep the data in this database, in a new schema that is dropped afterwards
+    #[arg(long, value_name = "URL")]
+    pub postgres: Option<String>,
     /// Options for `belfry serve`
     #[arg(last = true, value_name = "SERVE OPTIONS")]
     pub serve: Vec<String>,
@@ -94,11 +97,13 @@ impl Conditions {
             readers,
             blocked,
             secure,
+            postgres,
             serve,
         } = self;
         json!({
             "slots": slots, "workers": workers, "payload_bytes": payload_bytes, "names": names,
-            "log_lines": log_lines, "readers": readers, "blocked": blocked, "secure": secure, "serve": serve,
+            "log_lines": log_lines, "readers": readers, "blocked": blocked, "secure": secure,
+            "postgres": postgres.is_some(), "serve": serve,
         })
     }
 }

@@ -7,7 +7,9 @@ mod calls;
 mod conditions;
 mod crew;
 mod cron;
+mod failover;
 mod hold;
+mod idle;
 mod progress;
 mod readers;
 mod rig;
@@ -26,7 +28,8 @@ use crate::{exit::BadInput, text};
 #[derive(clap::Args)]
 pub struct Args {
     workload: Workload,
-    /// Runs in burst (100,000), serial (10,000), hold and calls (1,000,000); jobs in cron (1,000,000)
+    /// Runs in burst (100,000), serial (10,000), hold, calls and failover (1,000,000); jobs in cron
+    /// (1,000,000); namespaces in idle (1,000)
     #[arg(long, value_parser = value_parser!(u32).range(1..=100_000_000))]
     n: Option<u32>,
     /// Triggers in steady, each firing once a second (1,000)
@@ -35,7 +38,7 @@ pub struct Args {
     /// In steady, double K until a result fails
     #[arg(long)]
     ladder: bool,
-    /// Length of each phase of submit (3), steady's window (15), hold's load at most (60) and cron's idle time (10)
+    /// Length of each phase of submit (3), steady's window (15), hold's load at most (60) and the idle time of cron (10) and idle (60)
     #[arg(long, value_parser = value_parser!(u32).range(1..=86_400))]
     seconds: Option<u32>,
     /// How many results to take, each on a fresh server
@@ -59,19 +62,26 @@ enum Workload {
     Hold,
     /// N cron jobs in mixed zones: declare, list, idle, restart, and a tenth due in one second
     Cron,
-    /// The time of each call, with N finished runs, N/10 jobs and N/100 waiting runs
+    /// The time of each call, with N finished runs, N/10 jobs and N/10 waiting runs
     Calls,
+    /// N runs wait in a cluster: the time from `kill -9` of their owner, and from SIGTERM, to the next firing
+    Failover,
+    /// N namespaces with little to do: their share of a core
+    Idle,
 }
 
 impl Args {
     /// Refuses an option that the workload would ignore.
     fn check(&self) -> Result<(), BadInput> {
-        use Workload::{Burst, Calls, Cron, Hold, Serial, Steady, Submit};
+        use Workload::{Burst, Calls, Cron, Failover, Hold, Idle, Serial, Steady, Submit};
+        if self.workload == Failover && self.conditions.postgres.is_none() {
+            return Err(BadInput("failover needs --postgres".into()));
+        }
         let options: [(&str, bool, &[Workload]); 5] = [
-            ("--n", self.n.is_some(), &[Burst, Serial, Hold, Cron, Calls]),
+            ("--n", self.n.is_some(), &[Burst, Serial, Hold, Cron, Calls, Failover, Idle]),
             ("--k", self.k.is_some(), &[Steady]),
             ("--ladder", self.ladder, &[Steady]),
-            ("--seconds", self.seconds.is_some(), &[Submit, Steady, Hold, Cron]),
+            ("--seconds", self.seconds.is_some(), &[Submit, Steady, Hold, Cron, Idle]),
             ("--names", self.conditions.names > 0, &[Submit, Burst, Steady, Hold, Cron]),
         ];
         for (option, is_given, workloads) in options {
@@ -120,6 +130,8 @@ async fn measure(rig: &mut Rig, args: &Args, k: u32) -> anyhow::Result<Value> {
         Workload::Serial => serial::measure(rig, n(10_000)).await,
         Workload::Hold => hold::measure(rig, n(1_000_000), seconds(60)).await,
         Workload::Cron => cron::measure(rig, n(1_000_000), seconds(10)).await,
+        Workload::Failover => failover::measure(rig, n(1_000_000)).await,
+        Workload::Idle => idle::measure(rig, n(1000), seconds(60)).await,
         Workload::Calls => calls::measure(rig, n(1_000_000)).await,
     }
 }

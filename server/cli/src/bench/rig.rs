@@ -156,10 +156,9 @@ impl Rig {
     /// Kills the server and starts it again. Returns the time until a new client has submitted a
     /// run and a new worker has started it.
     pub async fn time_restart(&mut self) -> anyhow::Result<Duration> {
-        self.readers.shutdown().await;
+        self.stop_readers().await;
         self.crew.stop().await?;
         let killed = SystemTime::now();
-        self.server.kill().await?;
         self.server.restart().await?;
         self.client = self.server.client()?.connected().await?;
         self.crew = Crew::start(&self.client, &self.conditions).await?;
@@ -169,10 +168,14 @@ impl Rig {
         Ok(starts[0].started.duration_since(killed)?)
     }
 
-    pub async fn stop(mut self) -> anyhow::Result<()> {
+    pub async fn stop_readers(&mut self) {
         self.readers.shutdown().await;
+    }
+
+    pub async fn stop(mut self) -> anyhow::Result<()> {
+        self.stop_readers().await;
         self.crew.stop().await?;
-        Ok(self.server.kill().await?)
+        self.server.kill().await
     }
 }
 

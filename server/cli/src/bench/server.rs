@@ -1,70 +1,121 @@
 //! The server process that a benchmark runs against.
 
-use std::{
-    fs, io,
-    os::unix::fs::MetadataExt,
-    path::{Path, PathBuf},
-    process::Stdio,
-    time::Duration,
-};
+use std::{fs, io, os::unix::fs::MetadataExt, path::Path, process::Stdio, time::Duration};
 
 use anyhow::Context;
 use belfry_client::{Client, Error, Tls};
 use belfry_proto::variables;
+use belfry_store::postgres::PostgresStore;
+use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
     process::{Child, Command},
+    task::block_in_place,
 };
 
 use super::conditions::Conditions;
+use crate::{place::parse_url, text};
 
 const HOST: &str = "127.0.0.1";
+const ANY_PORT: &str = "127.0.0.1:0";
+const CERTIFICATE: &str = "certificate.pem";
+const KEY: &str = "key.pem";
 
 /// Killed, and its data removed, when dropped.
 pub struct Server {
-    url: String,
-    process: Child,
-    command: Command,
-    /// The certificate and the token, if it has them.
-    credentials: Option<(PathBuf, String)>,
+    node: Node,
+    serve: Vec<String>,
+    /// If it is a secure one.
+    token: Option<String>,
+    database: Option<Database>,
     folder: TempDir,
+}
+
+pub struct Node {
+    pub url: String,
+    process: Child,
+}
+
+impl Node {
+    pub async fn end(&mut self, signal: Signal) -> anyhow::Result<()> {
+        let id = self.process.id().and_then(|id| Pid::from_raw(id.cast_signed()));
+        kill_process(id.context("the server has stopped")?, signal)?;
+        Ok(self.process.wait().await.map(drop)?)
+    }
+}
+
+/// A schema of its own.
+struct Database {
+    url: String,
+    store: PostgresStore,
+}
+
+impl Database {
+    fn create(url: &str) -> anyhow::Result<Self> {
+        let joint = if url.contains('?') { '&' } else { '?' };
+        let url = format!("{}{joint}schema=belfry_bench_{:x}", url.trim(), fastrand::u64(..));
+        let parsed = parse_url("--postgres", &url)?;
+        Ok(Self { store: block_in_place(|| PostgresStore::open(&parsed))?, url })
+    }
+}
+
+impl Drop for Database {
+    fn drop(&mut self) {
+        if let Err(error) = block_in_place(|| self.store.destroy()) {
+            text::remark(&format!("a schema belfry_bench_* is left behind: {error}"));
+        }
+    }
 }
 
 impl Server {
     pub async fn start(conditions: &Conditions) -> anyhow::Result<Self> {
         let folder = tempfile::Builder::new().prefix("belfry-bench-").tempdir()?;
-        let mut command = Command::new(std::env::current_exe()?);
-        command
-            .args(["serve", "--listen", &format!("{HOST}:0"), "--data-dir"])
-            .arg(folder.path().join("data"))
-            .args(&conditions.serve)
-            // Any token is meant for some other server.
-            .env_remove(variables::TOKEN)
-            .env_remove(variables::TOKEN_FILE)
-            .stdout(Stdio::piped())
-            .kill_on_drop(true);
-        let credentials = conditions.secure.then(|| secure(&mut command, folder.path()));
-        let credentials = credentials.transpose()?;
-        let (process, url) = launch(&mut command).await?;
-        Ok(Self { url, process, command, credentials, folder })
+        let database = conditions.postgres.as_deref().map(Database::create).transpose()?;
+        let token = conditions.secure.then(|| secure(folder.path())).transpose()?;
+        let serve = conditions.serve.clone();
+        let node =
+            launch(folder.path(), ANY_PORT, &serve, token.as_ref(), database.as_ref()).await?;
+        Ok(Self { node, serve, token, database, folder })
+    }
+
+    async fn launch(&self, address: &str) -> anyhow::Result<Node> {
+        let Self { serve, token, database, folder, .. } = self;
+        launch(folder.path(), address, serve, token.as_ref(), database.as_ref()).await
     }
 
     /// A client with a connection of its own.
     pub fn client(&self) -> Result<Client, Error> {
-        let client = Client::new(&self.url)?;
-        let Some((certificate, token)) = &self.credentials else { return Ok(client) };
-        client.with_tls(Tls { ca: Some(certificate.clone()), ..Tls::default() })?.with_token(token)
+        self.client_at(&self.node.url)
     }
 
-    pub async fn kill(&mut self) -> io::Result<()> {
-        self.process.kill().await
+    /// Likewise, which uses this server once another node has failed.
+    pub fn client_with_first(&self, other: &str) -> Result<Client, Error> {
+        self.client_at(&format!("{other},{}", self.node.url))
     }
 
-    /// Starts it again after [`Server::kill`], on another port.
+    fn client_at(&self, urls: &str) -> Result<Client, Error> {
+        let client = Client::new(urls)?;
+        let Some(token) = &self.token else { return Ok(client) };
+        let ca = Some(self.folder.path().join(CERTIFICATE));
+        client.with_tls(Tls { ca, ..Tls::default() })?.with_token(token)
+    }
+
+    pub async fn kill(&mut self) -> anyhow::Result<()> {
+        self.node.end(Signal::KILL).await
+    }
+
+    /// Kills it, and starts it again at its address.
     pub async fn restart(&mut self) -> anyhow::Result<()> {
-        (self.process, self.url) = launch(&mut self.command).await?;
+        self.kill().await?;
+        self.node = self.launch(self.node.url.rsplit('/').next().unwrap_or(ANY_PORT)).await?;
         Ok(())
+    }
+
+    /// Starts another node, which stands for the server from now on. Returns the earlier one.
+    pub async fn add_node(&mut self) -> anyhow::Result<Node> {
+        let next = self.launch(ANY_PORT).await?;
+        Ok(std::mem::replace(&mut self.node, next))
     }
 
     /// Its proportional set size, in MiB.
@@ -83,33 +134,53 @@ impl Server {
     }
 
     fn read_status(&self, file: &str) -> anyhow::Result<String> {
-        let id = self.process.id().context("the server has stopped")?;
+        let id = self.node.process.id().context("the server has stopped")?;
         Ok(fs::read_to_string(format!("/proc/{id}/{file}"))?)
     }
 
-    /// What its data folder takes of the disk, in MiB.
-    pub fn disk_mb(&self) -> io::Result<u64> {
-        Ok(bytes_in(self.folder.path())? >> 20)
+    /// What its data takes of the disk, in MiB.
+    pub fn disk_mb(&self) -> anyhow::Result<u64> {
+        let bytes = match &self.database {
+            Some(database) => block_in_place(|| database.store.disk_bytes())?,
+            None => bytes_in(self.folder.path())?,
+        };
+        Ok(bytes >> 20)
     }
 }
 
-fn secure(command: &mut Command, folder: &Path) -> anyhow::Result<(PathBuf, String)> {
+/// Writes a certificate and its key, and returns a token.
+fn secure(folder: &Path) -> anyhow::Result<String> {
     let made = rcgen::generate_simple_self_signed([HOST.to_owned()])?;
-    let (certificate, key) = (folder.join("certificate.pem"), folder.join("key.pem"));
-    fs::write(&certificate, made.cert.pem())?;
-    fs::write(&key, made.signing_key.serialize_pem())?;
-    let token = uuid::Uuid::new_v4().to_string();
-    command.arg("--tls-cert").arg(&certificate).arg("--tls-key").arg(key);
-    command.env(variables::TOKEN, &token);
-    Ok((certificate, token))
+    fs::write(folder.join(CERTIFICATE), made.cert.pem())?;
+    fs::write(folder.join(KEY), made.signing_key.serialize_pem())?;
+    Ok(uuid::Uuid::new_v4().to_string())
 }
 
-async fn launch(command: &mut Command) -> anyhow::Result<(Child, String)> {
+async fn launch(
+    folder: &Path,
+    address: &str,
+    options: &[String],
+    token: Option<&String>,
+    database: Option<&Database>,
+) -> anyhow::Result<Node> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args(["serve", "--listen", address]).args(options);
+    // These are meant for some other server.
+    command.env_remove(variables::TOKEN).env_remove(variables::TOKEN_FILE);
+    match database {
+        Some(database) => command.env(variables::POSTGRES, &database.url),
+        None => command.env_remove(variables::POSTGRES).arg("--data-dir").arg(folder.join("data")),
+    };
+    if let Some(token) = token {
+        command.env(variables::TOKEN, token).arg("--tls-cert").arg(folder.join(CERTIFICATE));
+        command.arg("--tls-key").arg(folder.join(KEY));
+    }
+    command.stdout(Stdio::piped()).kill_on_drop(true);
     let mut process = command.spawn()?;
     let stdout = process.stdout.as_mut().context("the server has no output")?;
     let line = BufReader::new(stdout).lines().next_line().await?.unwrap_or_default();
     let url = line.split_whitespace().find(|word| word.contains("://"));
-    Ok((process, url.context("the server did not start")?.to_owned()))
+    Ok(Node { url: url.context("the server did not start")?.to_owned(), process })
 }
 
 fn bytes_in(path: &Path) -> io::Result<u64> {

@@ -4,6 +4,7 @@ pub mod apply;
 pub mod audit;
 pub mod backup;
 pub mod calendar;
+pub mod cluster;
 pub mod events;
 pub mod job;
 pub mod namespace;

@@ -2,22 +2,18 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use belfry_node::{
-    Config,
-    backup::{self, RestoreOptions},
-};
+use belfry_node::backup::{self, RestoreOptions};
 use belfry_runner::spelling;
 
 use super::verify::describe;
-use crate::text;
+use crate::{place::Place, text};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// A file from `belfry backup`
     file: PathBuf,
-    /// The folder to make. It must be empty or missing
-    #[arg(long, value_name = "DIR", default_value_os_t = Config::default().data_dir)]
-    data_dir: PathBuf,
+    #[command(flatten)]
+    place: Place,
     /// How long exclusive runs wait for the old server's workers to stop [default: the longest
     /// lease in the backup]
     #[arg(long, value_name = "DURATION", value_parser = spelling::duration)]
@@ -27,10 +23,15 @@ pub struct Args {
     paused: bool,
 }
 
-pub fn run(Args { file, data_dir, exclusive_wait, paused }: Args) -> anyhow::Result<()> {
-    let restored = backup::restore(&file, &data_dir, RestoreOptions { exclusive_wait, paused })?;
-    let (time, folder) = (restored.backup_time, data_dir.display());
-    let mut lines = vec![format!("Restored the backup of {time:.0} into {folder}")];
+pub fn run(Args { file, place, exclusive_wait, paused }: Args) -> anyhow::Result<()> {
+    place.check_is_one()?;
+    let (options, folder) = (RestoreOptions { exclusive_wait, paused }, place.folder());
+    let (restored, target) = match place.database()? {
+        Some(url) => (backup::restore_to_database(&file, &url, options)?, url.to_string()),
+        None => (backup::restore(&file, &folder, options)?, folder.display().to_string()),
+    };
+    let time = restored.backup_time;
+    let mut lines = vec![format!("Restored the backup of {time:.0} into {target}")];
     lines.extend(restored.namespaces.iter().map(describe));
     lines.push("What was unfinished then, or has come due since, may already have run.".into());
     if !restored.exclusive_wait.is_zero() {

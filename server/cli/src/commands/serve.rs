@@ -7,13 +7,15 @@ use std::{
 };
 
 use belfry_client::Client;
-use belfry_node::{Config, Node, TlsFiles};
+use belfry_node::{Advertised, Config, Node, TlsFiles};
 use belfry_runner::{Screen, spelling};
 use bytesize::ByteSize;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::{
+    exit::BadInput,
     health,
+    place::Place,
     signals::{self, StopSignals},
     token_source::TokenSource,
 };
@@ -24,12 +26,14 @@ const STOP_LIMIT: Duration = Duration::from_secs(5);
 #[derive(clap::Args)]
 #[group(id = "serve")]
 pub struct Args {
-    /// The folder that holds the store
-    #[arg(long, value_name = "DIR", default_value_os_t = Config::default().data_dir)]
-    pub data_dir: PathBuf,
+    #[command(flatten)]
+    pub place: Place,
     /// Where to serve gRPC. Beyond loopback, that needs a token and TLS. Port 0 picks a free port
     #[arg(long, value_name = "HOST:PORT", value_parser = address, default_value_t = Config::default().listen)]
     listen: SocketAddr,
+    /// Where a cluster's other nodes reach this one [default: where it listens]
+    #[arg(long, value_name = "HOST:PORT")]
+    advertise: Option<Advertised>,
     /// Also serve GET /healthz over HTTP on this address, such as 127.0.0.1:7471, under the same rule
     #[arg(long, value_name = "HOST:PORT", value_parser = address)]
     http_listen: Option<SocketAddr>,
@@ -66,6 +70,7 @@ pub fn allow_many_files() {
 }
 
 pub async fn run(args: Args, screen: Screen) -> anyhow::Result<()> {
+    args.place.check_is_one()?;
     allow_many_files();
     let mut signals = StopSignals::listen()?;
     let Some(server) = signals.unless_stopped(Server::start(&args)).await.transpose()? else {
@@ -98,10 +103,18 @@ impl Server {
             TlsFiles { certificate, key, client_authorities: args.tls_client_ca.clone() }
         });
         let scheme = if tls.is_some() { "https" } else { "http" };
+        let postgres = args.place.database()?;
+        if args.advertise.is_some() && postgres.is_none() {
+            return Err(
+                BadInput("--advertise is for a cluster, and needs --postgres".into()).into()
+            );
+        }
         signals::survive_file_size_limit()?;
         let start_time = SystemTime::now();
         let mut node = Node::start(Config {
-            data_dir: args.data_dir.clone(),
+            data_dir: args.place.folder(),
+            postgres,
+            advertise: args.advertise.clone(),
             listen: args.listen,
             http_listen: args.http_listen,
             admin_token: args.token.secret()?,
@@ -122,6 +135,9 @@ impl Server {
     pub fn announce(&self, screen: &Screen) {
         let scheme = self.scheme;
         screen.line_now(format!("Belfry is listening on {scheme}://{}", self.node.address()));
+        if let Some(url) = self.node.advertised() {
+            screen.line_now(format!("Other nodes reach it at {url}"));
+        }
         if let Some(address) = self.http {
             screen.line_now(format!("Its health is at {scheme}://{address}/healthz"));
         }

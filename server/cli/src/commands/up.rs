@@ -58,8 +58,8 @@ async fn work(
     mut signals: StopSignals,
     screen: &Screen,
 ) -> anyhow::Result<()> {
-    // The server holds the data folder's lock, so any earlier `up` on it is dead.
-    let folder = args.server.data_dir.join(LEDGER_FOLDER);
+    // With the ledger's lock, any earlier `up` on this folder is known to be dead.
+    let folder = args.server.place.folder().join(LEDGER_FOLDER);
     let ledger =
         Ledger::open(&folder).with_context(|| format!("cannot use {}", folder.display()))?;
 

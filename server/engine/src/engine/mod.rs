@@ -240,6 +240,12 @@ impl Engine {
         self.allow_for_step((now.wall - before.wall) - (now.steady - before.steady));
     }
 
+    /// Gives no lower fence, in place of the wall clock's microseconds at the load. The nodes of a
+    /// cluster need one clock for this.
+    pub fn set_fence_floor(&mut self, fence: u64) {
+        self.fence_floor = fence;
+    }
+
     /// While there is a reason, calls that add jobs or runs are refused with it. All else goes on.
     pub fn set_store_shortage(&mut self, reason: Option<String>) {
         self.store_shortage = reason;

@@ -32,13 +32,27 @@ impl Engine {
     /// Records that the state is from a backup that was begun at `backup_time`, and returns how
     /// long exclusive runs will wait: `wait`, or else the longest lease that a worker has had.
     pub fn note_restore(&mut self, backup_time: Micros, wait: Option<Duration>) -> Duration {
+        self.go_on_from(backup_time, wait, false)
+    }
+
+    /// Records that the store has lost its latest commits. Exclusive runs wait, as after a restore.
+    pub fn note_loss(&mut self) {
+        self.go_on_from(self.now.wall, None, true);
+    }
+
+    fn go_on_from(
+        &mut self,
+        backup_time: Micros,
+        wait: Option<Duration>,
+        is_loss: bool,
+    ) -> Duration {
         let counters = self.state.counters;
         let wait = wait.map_or(counters.longest_lease.max(micros(limits::DEFAULT_LEASE)), micros);
         // The old server went on from this fence, at less than one a microsecond. A load lifts the
         // fence to the clock, which is not enough if a wrong clock has left it ahead.
         let elapsed = self.now.wall.saturating_sub(backup_time).max(0).unsigned_abs();
         let fence = counters.fence.saturating_add(elapsed);
-        self.emit(Change::Restored(Restored { backup_time, fence, wait }));
+        self.emit(Change::Restored(Restored { backup_time, fence, wait, is_loss }));
         self.restore_wait = RestoreWait::at_load(&self.state, self.now);
         to_duration(wait)
     }

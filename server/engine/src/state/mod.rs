@@ -124,6 +124,11 @@ impl State {
         self.counters.run
     }
 
+    /// The highest fence given out so far.
+    pub fn last_fence(&self) -> u64 {
+        self.counters.fence
+    }
+
     /// What is stored for each unfinished run outside the event log.
     pub fn blobs(&self) -> impl Iterator<Item = Blobs> {
         self.runs.iter().map(|(_, run)| run.blobs())

@@ -179,6 +179,9 @@ impl Shown<'_> {
                 self.worker(&left.worker);
                 self.event.reason.clone_from(&left.reason);
             }
+            Change::Restored(restored) if restored.is_loss => {
+                self.event.reason = "the database lost the events that had followed".into()
+            }
             Change::Restored(restored) => {
                 self.event.reason = format!("from a backup of {}", to_jiff(restored.backup_time))
             }

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use belfry_engine::Name;
-use belfry_proto::v1::token::Role;
+use belfry_proto::{LOCAL_CALLER, v1::token::Role};
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
-use crate::catalog::Scope;
+use super::keyring::SERVER_TOKEN_NAME;
+use crate::{catalog::Scope, cutoff::Cutoff};
 
 tokio::task_local! {
     static CALLER: Option<Name>;
@@ -46,7 +47,17 @@ impl Caller {
         if self.revoked.is_cancelled() { Err(self.revocation()) } else { Ok(()) }
     }
 
-    pub(super) fn revocation(&self) -> Status {
+    /// Its name, if it is one of the server's own callers, which no other node can recognise.
+    pub fn own_name(&self) -> Option<&'static str> {
+        [SERVER_TOKEN_NAME, LOCAL_CALLER].into_iter().find(|own| *own == self.name())
+    }
+
+    /// Ends a call when its secret is revoked.
+    pub(super) fn cutoff(&self) -> Cutoff {
+        Cutoff { token: self.revoked.clone(), status: self.revocation() }
+    }
+
+    fn revocation(&self) -> Status {
         Status::unauthenticated(match &self.name {
             Some(name) => format!("this secret of the token {name:?} has been revoked"),
             None => "this server now needs a token".into(),

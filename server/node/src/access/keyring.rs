@@ -12,7 +12,7 @@ use super::Caller;
 use crate::catalog::Contents;
 
 /// What events call the admin token that the server was started with. No stored name has an `@`.
-const SERVER_TOKEN_NAME: &str = "@server";
+pub(super) const SERVER_TOKEN_NAME: &str = "@server";
 /// Lets people and scanners tell what a leaked secret is for.
 const SECRET_PREFIX: &str = "belfry_";
 
@@ -22,6 +22,10 @@ type Hash = Vec<u8>;
 /// the time that a comparison takes from telling anything about a secret.
 fn hash(secret: &[u8]) -> Hash {
     digest::digest(&digest::SHA256, secret).as_ref().to_vec()
+}
+
+pub(crate) fn is_same_secret(one: &[u8], other: &[u8]) -> bool {
+    hash(one) == hash(other)
 }
 
 /// A secret, and the hash to store.

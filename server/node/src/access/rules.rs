@@ -15,7 +15,7 @@ pub(super) enum Who {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Length {
+pub(crate) enum Length {
     /// Once its message has been read and accepted, it gets its answer.
     Brief,
     /// A stream or a wait, which a revocation ends.
@@ -58,6 +58,7 @@ pub(super) fn rule(path: &str) -> Option<(Who, Length)> {
                 (Who::Anywhere(&[Admin]), Brief)
             }
             "Backup" => (Who::ServerAdmin, Lasting),
+            "GetCluster" | "Rebalance" => (Who::ServerAdmin, Brief),
             "CreateNamespace" | "DeleteNamespace" | "ListChanges" => (Who::ServerAdmin, Brief),
             _ => return None,
         },

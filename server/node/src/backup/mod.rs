@@ -9,8 +9,8 @@ use std::{io, path::PathBuf};
 use belfry_journal::{BackupError, JournalError};
 use belfry_store::StoreError;
 pub(crate) use restore::is_unfinished;
-pub use restore::{RestoreOptions, Restored, restore};
-pub(crate) use take::stream;
+pub use restore::{RestoreOptions, Restored, restore, restore_to_database};
+pub(crate) use take::{Source, stream};
 pub use verify::{NamespaceSummary, check_file, starts_as_backup, verify_backup, verify_folder};
 
 /// Why a backup or a data folder cannot be used.
@@ -33,14 +33,22 @@ pub enum Error {
     /// A restore never replaces anything.
     #[error("{} is not empty. Move it aside, or restore into another folder", .0.display())]
     NotEmpty(PathBuf),
+    /// Nor does it in a database.
+    #[error(
+        "the schema {0:?} is in use, or holds data or an unfinished restore. Drop it, or name \
+         another with `?schema=NAME` in the URL"
+    )]
+    SchemaNotEmpty(String),
     /// There is nothing to check.
     #[error("{} is not a Belfry data folder", .0.display())]
     NoStore(PathBuf),
     /// Opening the store replaces files, which its owner could then not read.
     #[error("{} belongs to another user; check it as that user", .0.display())]
     NotOwner(PathBuf),
-    /// The folder holds only a part of a backup.
-    #[error("a restore into this data folder did not finish. Delete the folder and restore again")]
+    /// The store holds only a part of a backup.
+    #[error(
+        "a restore into this store did not finish. Delete its folder or schema, and restore again"
+    )]
     Unfinished,
     /// Fences follow the clock, and could repeat.
     #[error(

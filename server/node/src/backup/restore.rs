@@ -1,4 +1,4 @@
-//! Making a data folder from a backup.
+//! Filling a data folder or a database from a backup.
 
 use std::{
     fs::{self, File},
@@ -9,7 +9,10 @@ use std::{
 };
 
 use belfry_journal::{BackupItem, JournalError};
-use belfry_store::{Batch, Epoch, SledStore, Store};
+use belfry_store::{
+    Batch, Epoch, SledStore, Store,
+    postgres::{PostgresStore, PostgresUrl},
+};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
@@ -49,14 +52,42 @@ pub fn restore(backup: &Path, folder: &Path, options: RestoreOptions) -> Result<
     if !is_empty(folder).map_err(in_folder)? {
         return Err(Error::NotEmpty(folder.into()));
     }
-    let backup_time = check_file(backup)?;
-    if backup_time.duration_since(Timestamp::now()) > CLOCK_SKEW {
-        return Err(Error::ClockBehind(backup_time));
-    }
-
+    let backup_time = check(backup)?;
     SledStore::create_folder(folder).map_err(in_folder)?;
     change_mark(folder, |mark| File::create_new(mark).map(drop)).map_err(in_folder)?;
-    let store: Arc<dyn Store> = Arc::new(SledStore::open(folder)?);
+    let restored = fill(Arc::new(SledStore::open(folder)?), backup, backup_time, options)?;
+    change_mark(folder, fs::remove_file).map_err(in_folder)?;
+    Ok(restored)
+}
+
+/// Like [`restore`], into a schema that is missing, or that no node has used.
+pub fn restore_to_database(
+    backup: &Path,
+    url: &PostgresUrl,
+    options: RestoreOptions,
+) -> Result<Restored, Error> {
+    let backup_time = check(backup)?;
+    let store = Arc::new(PostgresStore::open(url)?);
+    if !store.begin_restore()? {
+        return Err(Error::SchemaNotEmpty(url.schema().into()));
+    }
+    let restored = fill(store.clone(), backup, backup_time, options)?;
+    store.end_restore()?;
+    Ok(restored)
+}
+
+fn check(backup: &Path) -> Result<Timestamp, Error> {
+    let time = check_file(backup)?;
+    let is_ahead = time.duration_since(Timestamp::now()) > CLOCK_SKEW;
+    if is_ahead { Err(Error::ClockBehind(time)) } else { Ok(time) }
+}
+
+fn fill(
+    store: Arc<dyn Store>,
+    backup: &Path,
+    backup_time: Timestamp,
+    options: RestoreOptions,
+) -> Result<Restored, Error> {
     unpack(backup, &*store)?;
     let mut exclusive_wait = Duration::ZERO;
     let namespaces = each_namespace(&store, |mut journal, state| {
@@ -70,7 +101,6 @@ pub fn restore(backup: &Path, folder: &Path, options: RestoreOptions) -> Result<
         let output = engine.take_output();
         journal.append(&output.events, output.chunks, Duration::ZERO)
     })?;
-    change_mark(folder, fs::remove_file).map_err(in_folder)?;
     Ok(Restored { backup_time, namespaces, exclusive_wait })
 }
 

@@ -7,6 +7,7 @@ use std::{
 
 use belfry_journal::{BackupItem, BackupWriter, JournalError};
 use belfry_proto::{limits, v1 as api};
+use belfry_store::postgres::PostgresStore;
 use futures_util::Stream;
 use tokio::{
     runtime::Handle,
@@ -15,23 +16,36 @@ use tokio::{
 use tonic::Status;
 
 use crate::{
-    catalog::{self, View},
+    catalog::{self, Contents, View},
     driver::{unavailable, wall_time},
     namespaces::Running,
 };
 
 const PIECE_BYTES: usize = 256 * 1024;
+const PAGE_BYTES: usize = 4 * PIECE_BYTES;
+
+/// Where a backup is read from.
+pub(crate) enum Source {
+    Journals(Arc<View>, watch::Receiver<Running>),
+    /// It can show all namespaces at one moment, whoever owns them.
+    Database(Arc<PostgresStore>),
+}
 
 /// The backup file, in pieces. It is read from the store only as fast as it is taken.
 pub(crate) fn stream(
-    view: Arc<View>,
-    running: watch::Receiver<Running>,
+    source: Source,
     turn: OwnedSemaphorePermit,
 ) -> impl Stream<Item = Result<api::BackupResponse, Status>> {
     let (sender, mut pieces) = mpsc::channel(4);
     let writing = tokio::task::spawn_blocking(move || {
         let _turn = turn;
-        write(&view, &running, BufWriter::with_capacity(PIECE_BYTES, Pieces(sender)))
+        let output = BufWriter::with_capacity(PIECE_BYTES, Pieces(sender));
+        let mut backup = BackupWriter::new(output, wall_time())?;
+        match source {
+            Source::Journals(view, running) => copy_journals(&view, &running, &mut backup)?,
+            Source::Database(store) => copy_database(&store, &mut backup)?,
+        }
+        Ok(backup.finish()?)
     });
     async_stream::try_stream! {
         while let Some(data) = pieces.recv().await {
@@ -41,12 +55,20 @@ pub(crate) fn stream(
     }
 }
 
-fn write(view: &View, running: &watch::Receiver<Running>, output: impl Write) -> Result<(), Cut> {
-    let mut backup = BackupWriter::new(output, wall_time())?;
+fn copy_catalog(contents: &Contents, backup: &mut BackupWriter<impl Write>) -> io::Result<()> {
     backup.write(BackupItem::Space(catalog::SPACE.into()))?;
-    for (key, value) in view.contents.entries() {
-        backup.write(BackupItem::Entry(key, value))?;
-    }
+    contents
+        .entries()
+        .into_iter()
+        .try_for_each(|(key, value)| backup.write(BackupItem::Entry(key, value)))
+}
+
+fn copy_journals(
+    view: &View,
+    running: &watch::Receiver<Running>,
+    backup: &mut BackupWriter<impl Write>,
+) -> Result<(), Cut> {
+    copy_catalog(&view.contents, backup)?;
     for (name, id) in view.contents.live_namespaces() {
         let namespace = running.borrow().get(id).ok_or_else(|| Cut(unavailable()))?;
         let tenure = namespace.tenure().map_err(Cut)?;
@@ -56,7 +78,29 @@ fn write(view: &View, running: &watch::Receiver<Running>, output: impl Write) ->
         // After its tenure, nothing kept the next load or an erasure from deleting.
         tenure.head().has_changed().map_err(|_| Cut(unavailable()))?;
     }
-    Ok(backup.finish()?)
+    Ok(())
+}
+
+fn copy_database(store: &PostgresStore, backup: &mut BackupWriter<impl Write>) -> Result<(), Cut> {
+    let mut snapshot = store.snapshot().map_err(JournalError::from)?;
+    let mut scan = |name: &str, from: &[u8], bytes| {
+        snapshot.scan(name, from..catalog::all_keys().end, bytes).map_err(JournalError::from)
+    };
+    let contents =
+        Contents::from_entries(&scan(catalog::SPACE, &[], usize::MAX)?.into_iter().collect())?;
+    copy_catalog(&contents, backup)?;
+    for (name, _) in contents.live_namespaces() {
+        backup.write(BackupItem::Space(name.into()))?;
+        let mut from = Vec::new();
+        while let page = scan(name, &from, PAGE_BYTES)?
+            && let Some((last, _)) = page.last()
+        {
+            from = [&last[..], &[0]].concat();
+            page.into_iter()
+                .try_for_each(|(key, value)| backup.write(BackupItem::Entry(key, value)))?;
+        }
+    }
+    Ok(())
 }
 
 /// Why the stream ends short of the backup's end.

@@ -20,7 +20,7 @@ use prost::Message;
 use super::SPACE;
 
 const FORMAT: u32 = 1;
-const HEAD: &[u8] = b"h";
+pub(crate) const HEAD: &[u8] = b"h";
 
 /// Tells a namespace from earlier and later ones of the same name. `default` has 0.
 pub(crate) type NamespaceId = u64;
@@ -121,8 +121,9 @@ impl Contents {
         Self::from_entries(&entries.into_iter().collect())
     }
 
-    pub(super) fn stored_revision(store: &dyn Store) -> Result<u64, JournalError> {
-        Ok(Head::decode(&store.get(SPACE, HEAD)?.unwrap_or_default()[..])?.revision)
+    /// Whether these are the contents whose stored head is `head`.
+    pub(super) fn has_head(&self, head: Option<&[u8]>) -> Result<bool, JournalError> {
+        Ok(Head::decode(head.unwrap_or_default())?.revision == self.head.revision)
     }
 
     /// The inverse of [`entries`](Self::entries).

@@ -13,19 +13,23 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
+    thread,
+    time::Duration,
 };
 
 use belfry_journal::JournalError;
 use belfry_proto::{Secret, limits};
-use belfry_store::{Batch, MAX_KEY_BYTES, Store};
+use belfry_store::{Batch, Entry, MAX_KEY_BYTES, Store, StoreError};
 pub use contents::Contents;
-pub(crate) use contents::{Change, NamespaceId, NamespaceRecord, Scope, TokenRecord};
+pub(crate) use contents::{Change, HEAD, NamespaceId, NamespaceRecord, Scope, TokenRecord};
 use tokio::sync::{Mutex, watch};
 
 use crate::{Failure, access::Keyring};
 
 /// The store's namespace that holds the catalog. No user's namespace can have this name.
 pub const SPACE: &str = "_catalog";
+
+const MAX_TRIES: u64 = 20;
 
 /// The range of every key that a store can hold.
 pub fn all_keys() -> Range<&'static [u8]> {
@@ -53,6 +57,8 @@ pub(crate) struct Catalog {
     writer: Arc<Mutex<()>>,
     /// The last commit failed, so the view may be behind the store.
     in_doubt: AtomicBool,
+    /// The store has been found without changes that it had acknowledged.
+    has_lost: AtomicBool,
 }
 
 impl Catalog {
@@ -69,7 +75,8 @@ impl Catalog {
             };
             let keyring = Keyring::new(admin.as_ref()).follow(&contents);
             let view = watch::Sender::new(Arc::new(View { contents, keyring }));
-            Ok(Arc::new(Self { store, view, writer: Arc::default(), in_doubt: false.into() }))
+            let (writer, in_doubt, has_lost) = Default::default();
+            Ok(Arc::new(Self { store, view, writer, in_doubt, has_lost }))
         })
         .await
     }
@@ -87,12 +94,12 @@ impl Catalog {
     /// and in force on return; once begun, it goes on even if this future is dropped.
     pub async fn change<T: Send + 'static, Refusal: Send + 'static>(
         self: &Arc<Self>,
-        decide: impl FnOnce(&mut Contents) -> Result<T, Refusal> + Send + 'static,
+        decide: impl Fn(&mut Contents) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<Result<T, Refusal>, Failure> {
         let (catalog, turn) = (self.clone(), self.writer.clone().lock_owned().await);
         blocking(move || {
             let _turn = turn;
-            let outcome = catalog.write(decide);
+            let outcome = catalog.write_in_turn(decide);
             let was_in_doubt = catalog.in_doubt.swap(outcome.is_err(), Ordering::SeqCst);
             if outcome.is_err() && !was_in_doubt {
                 catalog.view.send_modify(|_| ());
@@ -105,9 +112,9 @@ impl Catalog {
     /// Like [`Catalog::change`], for the server's own changes, which nothing refuses.
     pub async fn update(
         self: &Arc<Self>,
-        edit: impl FnOnce(&mut Contents) + Send + 'static,
+        edit: impl Fn(&mut Contents) + Send + 'static,
     ) -> Result<(), Failure> {
-        let decide = |contents: &mut Contents| {
+        let decide = move |contents: &mut Contents| {
             edit(contents);
             Ok::<_, std::convert::Infallible>(())
         };
@@ -119,28 +126,76 @@ impl Catalog {
         if self.in_doubt.load(Ordering::SeqCst) { self.update(|_| ()).await } else { Ok(()) }
     }
 
+    /// Whether the view is of the stored catalog that has this head.
+    pub fn has_head(&self, head: Option<&[u8]>) -> Result<bool, JournalError> {
+        self.view().contents.has_head(head)
+    }
+
+    /// Catches up with the store that `scan` reads. Unless that `is_another` than before, its
+    /// revision is enough to tell whether there is anything to read.
+    pub fn refresh(
+        &self,
+        scan: impl Fn(Range<&[u8]>) -> Result<Vec<Entry>, StoreError>,
+        is_another: bool,
+    ) -> Result<(), JournalError> {
+        let known = &self.view().contents;
+        let head = scan(HEAD..&[HEAD, &[0]].concat())?.pop().map(|(_, head)| head);
+        if !is_another && known.has_head(head.as_deref())? {
+            return Ok(());
+        }
+        let stored = Contents::from_entries(&scan(all_keys())?.into_iter().collect())?;
+        let has_lost = stored.head.revision <= known.head.revision && stored != *known;
+        self.has_lost.fetch_or(has_lost, Ordering::SeqCst);
+        self.publish(stored, has_lost);
+        Ok(())
+    }
+
+    /// True once for each time that the store has been found to have lost changes.
+    pub fn take_loss(&self) -> bool {
+        self.has_lost.swap(false, Ordering::SeqCst)
+    }
+
+    /// Writers on other nodes depose each other, which changes nothing, so they take turns by chance.
+    fn write_in_turn<T, Refusal>(
+        &self,
+        decide: impl Fn(&mut Contents) -> Result<T, Refusal>,
+    ) -> Result<Result<T, Refusal>, JournalError> {
+        for tries in 1..MAX_TRIES {
+            match self.write(&decide) {
+                Err(error) if error.is_deposed() => {
+                    thread::sleep(Duration::from_millis(fastrand::u64(..10 * tries)));
+                }
+                outcome => return outcome,
+            }
+        }
+        self.write(decide)
+    }
+
     fn write<T, Refusal>(
         &self,
         decide: impl FnOnce(&mut Contents) -> Result<T, Refusal>,
     ) -> Result<Result<T, Refusal>, JournalError> {
         let epoch = self.store.acquire(SPACE)?;
-        if Contents::stored_revision(&*self.store)? != self.view().contents.head.revision {
-            self.publish(Contents::read(&*self.store)?);
-        }
+        self.refresh(|range| self.store.scan(SPACE, range, usize::MAX), false)?;
         let before = &self.view().contents;
         let mut after = before.clone();
         let outcome = decide(&mut after);
         if outcome.is_ok() && after != *before {
             after.head.revision += 1;
             self.store.commit(SPACE, epoch, difference(before, &after))?;
-            self.publish(after);
+            self.publish(after, false);
         }
         Ok(outcome)
     }
 
-    fn publish(&self, contents: Contents) {
-        let keyring = self.view().keyring.follow(&contents);
-        self.view.send_replace(Arc::new(View { contents, keyring }));
+    fn publish(&self, contents: Contents, may_go_back: bool) {
+        self.view.send_if_modified(|view| {
+            let is_news = may_go_back || contents.head.revision > view.contents.head.revision;
+            if is_news {
+                *view = Arc::new(View { keyring: view.keyring.follow(&contents), contents });
+            }
+            is_news
+        });
     }
 }
 

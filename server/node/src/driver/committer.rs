@@ -70,7 +70,12 @@ pub(super) fn commit(
     to_housekeeper: &mpsc::Sender<Checkpoint>,
     running_for: Duration,
 ) -> Result<Vec<Event>, JournalError> {
+    let tells_anyone = decided.tells_anyone();
     tenure.journal().append(&decided.events, decided.chunks, running_for)?;
+    if tells_anyone && decided.events.is_empty() {
+        // A deposed owner must renew no lease and answer no read.
+        tenure.journal().confirm()?;
+    }
     tenure.sessions().deliver(decided.messages);
     decided.answers.into_iter().for_each(|answer| answer());
     if !decided.events.is_empty() {

@@ -34,10 +34,11 @@ impl Decided {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.events.is_empty()
-            && self.messages.is_empty()
-            && self.answers.is_empty()
-            && self.checkpoint.is_none()
+        self.events.is_empty() && !self.tells_anyone() && self.checkpoint.is_none()
+    }
+
+    pub fn tells_anyone(&self) -> bool {
+        !(self.messages.is_empty() && self.answers.is_empty())
     }
 
     pub fn is_small(&self) -> bool {

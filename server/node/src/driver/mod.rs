@@ -11,6 +11,7 @@ mod committer;
 mod handoff;
 mod housekeeper;
 mod inbox;
+mod owner;
 mod panics;
 mod room;
 mod sessions;
@@ -20,37 +21,34 @@ mod tenure;
 mod watchers;
 
 use std::{
-    sync::{Arc, mpsc},
-    thread,
-    time::Instant,
+    sync::Arc,
+    thread::{self, Thread},
 };
 
-use belfry_engine::{Engine, Now, SetAside, Settings};
-use belfry_journal::{Journal, JournalError, Retention};
 use belfry_store::Store;
-use clock::Clock;
 pub(crate) use clock::wall_time;
-use committer::{Committer, Outlets};
-use handoff::{Decided, Handoff};
-use housekeeper::Housekeeper;
-use inbox::Inbox;
-use panics::Panics;
-use room::RoomWatch;
+use owner::Owner;
 pub(crate) use sessions::Mailbox;
 pub(crate) use tenure::{Tenure, unavailable};
 use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tonic::Status;
 
-use crate::{
-    Config, Failure,
-    memory::{MemoryInUse, Share},
-    outage::{Outage, RETRY_PAUSE},
-};
+use crate::{Config, Failure, catalog::NamespaceId, cluster::Cluster, memory::MemoryInUse};
+
+/// What all of a node's drivers share.
+pub(crate) struct Surroundings {
+    pub store: Arc<dyn Store>,
+    pub config: Config,
+    pub cluster: Option<Arc<Cluster>>,
+    pub memory: Arc<MemoryInUse>,
+}
 
 #[derive(Clone)]
 enum Phase {
     Loading,
+    /// Loading again.
+    Recovering,
     /// Waiting for room in the store, with what to tell callers.
     Full(String),
     Serving(Arc<Tenure>),
@@ -66,12 +64,17 @@ impl Namespace {
     pub fn tenure(&self) -> Result<Arc<Tenure>, Status> {
         match &*self.0.borrow() {
             Phase::Serving(tenure) => Ok(tenure.clone()),
-            Phase::Loading => Err(Status::unavailable(
+            Phase::Loading | Phase::Recovering => Err(Status::unavailable(
                 "the server is recovering from a failed write or an error; its log has the cause",
             )),
             Phase::Full(reason) => Err(Status::resource_exhausted(reason)),
-            Phase::Failed(_) | Phase::Stopped => Err(unavailable()),
+            Phase::Failed(failure) => Err(Status::unavailable(failure.to_string())),
+            Phase::Stopped => Err(unavailable()),
         }
+    }
+
+    pub fn is_loading(&self) -> bool {
+        matches!(*self.0.borrow(), Phase::Loading | Phase::Recovering)
     }
 
     /// Waits for the namespace to start or stop serving. False if it never will again.
@@ -90,39 +93,41 @@ impl Namespace {
 
 /// Owns the threads. Dropping it stops them.
 pub(crate) struct Driver {
+    name: String,
     namespace: Namespace,
+    thread: Thread,
     stop: DropGuard,
 }
 
 impl Driver {
-    /// Returns once the namespace has been loaded, or is waiting for room to be.
-    pub async fn start(
-        store: Arc<dyn Store>,
+    pub fn start(
+        surroundings: Arc<Surroundings>,
         name: &str,
-        config: &Config,
-        memory: Arc<MemoryInUse>,
+        id: NamespaceId,
     ) -> Result<Self, Failure> {
-        let (phase, receiver) = watch::channel(Phase::Loading);
-        let stop = CancellationToken::new();
-        let owner = Owner {
-            store,
-            name: name.to_owned(),
-            config: config.clone(),
-            memory,
-            phase,
-            stop: stop.clone(),
-        };
+        let ((phase, receiver), stop) = (watch::channel(Phase::Loading), CancellationToken::new());
+        let owner = Owner { surroundings, name: name.into(), id, phase, stop: stop.clone() };
         let thread = thread::Builder::new().name("engine".into()).spawn(move || owner.run());
-        thread.map_err(|_| Failure::Internal)?;
+        let thread = thread.map_err(|_| Failure::Internal)?.thread().clone();
+        Ok(Self {
+            name: name.into(),
+            namespace: Namespace(receiver),
+            thread,
+            stop: stop.drop_guard(),
+        })
+    }
 
-        let mut driver = Self { namespace: Namespace(receiver), stop: stop.drop_guard() };
-        driver.namespace.changed().await;
-        if matches!(*driver.namespace.0.borrow(), Phase::Failed(_))
-            || driver.namespace.0.has_changed().is_err()
-        {
-            return Err(driver.namespace.failed().await);
-        }
-        Ok(driver)
+    /// Returns once the namespace has been loaded, or the driver is waiting to try again.
+    pub async fn first_load(&self, is_failure_final: bool) -> Result<(), Failure> {
+        let mut namespace = self.namespace();
+        let phase = namespace.0.wait_for(|phase| !matches!(phase, Phase::Loading)).await;
+        let has_ended =
+            phase.map_or(true, |it| is_failure_final && matches!(*it, Phase::Failed(_)));
+        if has_ended { Err(namespace.failed().await) } else { Ok(()) }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
     pub fn namespace(&self) -> Namespace {
@@ -131,164 +136,10 @@ impl Driver {
 
     pub async fn stop(mut self) {
         drop(self.stop);
+        self.thread.unpark();
         if let Ok(tenure) = self.namespace.tenure() {
             tenure.wake();
         }
         while self.namespace.changed().await {}
     }
-}
-
-/// What the engine's thread holds from one load to the next.
-struct Owner {
-    store: Arc<dyn Store>,
-    name: String,
-    config: Config,
-    memory: Arc<MemoryInUse>,
-    // After the store, so that the store is closed by the time that this reports the end.
-    phase: watch::Sender<Phase>,
-    stop: CancellationToken,
-}
-
-impl Owner {
-    fn run(self) {
-        let (mut has_started, mut outage) = (false, Outage::default());
-        let mut panics = Panics::default();
-        let last_phase = loop {
-            let (clock, mut loaded_at) = (Clock::start(), None);
-            let (store, set_aside) = (self.store.clone(), panics.set_aside.clone());
-            let outcome = panics::catch(|| {
-                let (journal, engine) =
-                    load(store, &self.name, &self.config, set_aside, || clock.now())?;
-                (has_started, loaded_at) = (true, Some(Instant::now()));
-                outage.end();
-                self.serve(journal, engine, &clock)
-            });
-            match outcome {
-                Ok(Ok(())) => break Phase::Stopped,
-                Ok(Err(error)) if error.is_full() => {
-                    self.phase.send_replace(Phase::Full(error.to_string()));
-                    has_started = true;
-                    outage.note(&error);
-                }
-                Ok(Err(error)) if has_started && error.is_transient() => {
-                    self.phase.send_replace(Phase::Loading);
-                    outage.note(&error);
-                }
-                Ok(Err(error)) => break Phase::Failed(error.into()),
-                Err(panic) => {
-                    if !panics.learn(panic, loaded_at.map(|time| time.elapsed())) {
-                        break Phase::Failed(Failure::Internal);
-                    }
-                }
-            }
-            thread::sleep(RETRY_PAUSE);
-            if self.stop.is_cancelled() {
-                break Phase::Stopped;
-            }
-        };
-        self.phase.send_replace(last_phase);
-    }
-
-    /// Serves until told to stop, or until a write fails.
-    fn serve(&self, journal: Journal, engine: Engine, clock: &Clock) -> Result<(), JournalError> {
-        let (tenure, commands, head) = Tenure::new(journal);
-        let handoff = Handoff::default();
-        let housekeeper = Housekeeper::default();
-        let (to_housekeeper, checkpoints) = mpsc::channel();
-        let mut room = RoomWatch::default();
-        room.look(&tenure);
-        let committer = Committer::new(&tenure, clock, Outlets { head, to_housekeeper, room });
-        self.phase.send_replace(Phase::Serving(tenure.clone()));
-
-        thread::scope(|scope| {
-            let committing = spawn(scope, "committer", || {
-                let _closing = handoff.close_on_drop();
-                committer.run(&handoff)
-            });
-            let cleaner = spawn(scope, "housekeeper", || {
-                let _closing = handoff.close_on_drop();
-                housekeeper.run(tenure.journal(), checkpoints, &self.stop, clock)
-            });
-            let decided = panics::catch(|| {
-                let _closing = handoff.close_on_drop();
-                let position = tenure.journal().head();
-                self.decide(engine, position, commands, (&handoff, &committer), &housekeeper, clock)
-            });
-            let committed = committing.join();
-            committer.close();
-            let is_stopping = self.stop.is_cancelled();
-            self.phase.send_replace(if is_stopping { Phase::Stopped } else { Phase::Loading });
-            tenure.sessions().close();
-            tenure.watchers().wake_all();
-            let written = panics::resume(committed).and(panics::resume(cleaner.join()));
-            panics::resume(decided).and(written)
-        })
-    }
-
-    /// The engine's loop. It never waits to fill a batch: it takes what has come and hands it on.
-    fn decide(
-        &self,
-        mut engine: Engine,
-        mut position: u64,
-        mut commands: Inbox,
-        (handoff, committer): (&Handoff, &Committer),
-        housekeeper: &Housekeeper,
-        clock: &Clock,
-    ) -> Result<(), JournalError> {
-        let mut share = Share::new(self.memory.clone());
-        while !self.stop.is_cancelled() {
-            commands.wait(engine.next_tick().saturating_sub(clock.since(engine.now())));
-            engine.set_budget_share(share.update(engine.bytes(), self.config.memory_budget_bytes));
-            let run = |engine: &mut Engine| commands.run(engine, || clock.running_for());
-            let wants_snapshot = housekeeper.take_request();
-            let decided = turn(&mut engine, &mut position, clock.now(), run, wants_snapshot);
-            let spent = if decided.is_small() && commands.is_empty() && handoff.is_idle() {
-                Some(committer.commit(decided)?)
-            } else {
-                handoff.give(decided)
-            };
-            let Some(spent) = spent else { break };
-            engine.recycle(spent);
-        }
-        Ok(())
-    }
-}
-
-fn load(
-    store: Arc<dyn Store>,
-    name: &str,
-    config: &Config,
-    set_aside: SetAside,
-    now: impl FnOnce() -> Now,
-) -> Result<(Journal, Engine), JournalError> {
-    let Config { retention_age: age, retention_bytes: bytes, memory_budget_bytes, .. } = *config;
-    let (journal, state) = Journal::load(store, name, Retention { age, bytes }, fastrand::u32(..))?;
-    let settings = Settings { ids: journal.ids().clone(), memory_budget_bytes };
-    Ok((journal, Engine::with_set_aside(state, settings, jiff::tz::db(), now(), set_aside)))
-}
-
-/// One turn of the engine. `position` is where the log ends once all its decisions are stored.
-fn turn(
-    engine: &mut Engine,
-    position: &mut u64,
-    now: Now,
-    run_commands: impl FnOnce(&mut Engine) -> Vec<inbox::Answer>,
-    wants_snapshot: bool,
-) -> Decided {
-    engine.advance(now);
-    let answers = run_commands(engine);
-    engine.tick();
-
-    let output = engine.take_output();
-    *position += output.events.len() as u64;
-    Decided::new(output, answers, wants_snapshot.then(|| (*position, engine.snapshot())))
-}
-
-fn spawn<'scope, T: Send + 'scope>(
-    scope: &'scope thread::Scope<'scope, '_>,
-    name: &str,
-    work: impl FnOnce() -> T + Send + 'scope,
-) -> thread::ScopedJoinHandle<'scope, T> {
-    let builder = thread::Builder::new().name(name.to_owned());
-    builder.spawn_scoped(scope, work).expect("the system allows two more threads")
 }

@@ -20,9 +20,11 @@ use tokio::{sync::watch, task::JoinHandle};
 use tonic::{Request, Status};
 
 use super::{
-    Inbox, Namespace, Phase, Tenure, committer,
+    Namespace, Phase, Tenure, committer,
     handoff::{Decided, holds_back_engine},
     housekeeper::Checkpoint,
+    inbox::Inbox,
+    owner,
 };
 use crate::{Config, access::Admission, service::Service};
 
@@ -99,8 +101,8 @@ impl Process {
         now: Now,
         host: Arc<dyn Host>,
     ) -> Result<Loaded<'_>, JournalError> {
-        let (journal, engine) =
-            super::load(store, DEFAULT_NAME, config, Default::default(), || now)?;
+        let (journal, state) = owner::load_journal(store, DEFAULT_NAME, config)?;
+        let engine = owner::start_engine(&journal, state, config, Default::default(), now);
         let (tenure, commands, head) = Tenure::new(journal);
         tenure.host.get_or_init(|| host);
         let (to_housekeeper, checkpoints) = mpsc::channel();
@@ -140,6 +142,11 @@ impl Commit {
     pub fn has_events(&self) -> bool {
         !self.0.events.is_empty()
     }
+
+    /// Whether there are answers or messages to release.
+    pub fn tells_anyone(&self) -> bool {
+        self.0.tells_anyone()
+    }
 }
 
 impl Loaded<'_> {
@@ -149,7 +156,7 @@ impl Loaded<'_> {
         self.commands.wait(Duration::ZERO);
         let commands = |engine: &mut Engine| self.commands.run(engine, || Duration::ZERO);
         let engine = &mut self.engine;
-        self.gathered.append(super::turn(
+        self.gathered.append(owner::turn(
             engine,
             &mut self.position,
             now,

@@ -135,8 +135,14 @@ impl Tenure {
         self.host.get().inspect(|host| host.command_sent());
     }
 
-    pub(super) fn wake(&self) {
+    /// Gives the engine a turn, and the committer something to confirm.
+    pub fn wake(&self) {
         self.submit(|_| (), |()| ());
+    }
+
+    /// Fails if another node had taken the namespace over when this was called.
+    pub async fn confirm(&self) -> Result<(), Status> {
+        if self.journal.is_shared() { self.call(|_| ()).await } else { Ok(()) }
     }
 
     /// Reads from the journal, off the async threads.
@@ -144,17 +150,27 @@ impl Tenure {
         &self,
         read: impl FnOnce(&Journal) -> Result<T, JournalError> + Send + 'static,
     ) -> Result<T, Status> {
+        let found = self.read_log(read).await?;
+        self.confirm().await.map(|()| found)
+    }
+
+    /// Like [`Tenure::read`], for events, which stay true whoever owns the namespace by now.
+    pub async fn read_log<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Journal) -> Result<T, JournalError> + Send + 'static,
+    ) -> Result<T, Status> {
         let _in_flight = self.reads.acquire().await;
         self.read_now(read).await
     }
 
-    /// Like [`Tenure::read`], but ahead of queries: for what a worker's stream is waiting on.
+    /// Like [`Tenure::read_log`], but ahead of queries: for what a worker's stream is waiting on.
     pub async fn read_now<T: Send + 'static>(
         &self,
         read: impl FnOnce(&Journal) -> Result<T, JournalError> + Send + 'static,
     ) -> Result<T, Status> {
         let journal = self.journal.clone();
-        let result = self.spawn_read(move || read(&journal)).await;
+        let result =
+            self.spawn_read(move || read(&journal).map_err(|it| journal.unless_deposed(it))).await;
         // Once the tenure is over its index is out of date, and a miss would mean nothing.
         self.head.has_changed().map_err(|_| unavailable())?;
         result.map_err(|_| unavailable())?.map_err(|error| match error {

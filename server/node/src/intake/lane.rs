@@ -103,7 +103,7 @@ impl Drop for Charge {
 }
 
 /// One call's place in its lane, until it is dropped.
-pub(super) struct Place(Charge);
+pub(crate) struct Place(Charge);
 
 impl Place {
     fn new(charge: Charge) -> Self {

@@ -57,6 +57,15 @@ impl Intake {
     pub fn new(memory_budget_bytes: u64) -> Self {
         Self(Arc::new(Lanes::new(memory_budget_bytes)))
     }
+
+    /// A place for a call that another node will weigh and carry out.
+    pub fn pass_through(&self, path: &str) -> Result<Place, Status> {
+        self.0.of(Method::at(path).kind).enter()
+    }
+
+    pub fn has_many_requests(path: &str) -> bool {
+        Method::at(path).has_many_requests
+    }
 }
 
 impl<S> Layer<S> for Intake {

@@ -27,11 +27,12 @@ struct Filter {
     times: Range<Micros>,
 }
 
-pub(super) fn stream(
+pub(super) async fn stream(
     tenure: Arc<Tenure>,
     request: api::StreamEventsRequest,
 ) -> Result<ResponseStream<api::StreamEventsResponse>, Status> {
     let filter = Arc::new(Filter::new(&request).map_err(invalid)?);
+    tenure.confirm().await?;
     let has_times = request.since.is_some() || request.until.is_some();
     let (mut position, mut from_oldest) = match &request.start {
         Some(Start::Cursor(cursor)) if !cursor.is_empty() => {
@@ -63,7 +64,7 @@ pub(super) fn stream(
                 }
                 let (filter, known) = (filter.clone(), tenure.journal().head());
                 let from = (!std::mem::take(&mut from_oldest)).then_some(position);
-                (events, position) = tenure.read(move |journal| filter.read(journal, from)).await?;
+                (events, position) = tenure.read_log(move |journal| filter.read(journal, from)).await?;
                 if position >= known {
                     next_read = Instant::now() + READ_INTERVAL;
                 }

@@ -346,7 +346,7 @@ impl Scheduler for Service {
         request: Request<api::StreamEventsRequest>,
     ) -> Reply<Self::StreamEventsStream> {
         let (tenure, request) = self.open_to_wait(request)?;
-        events::stream(tenure, request).map(Response::new)
+        events::stream(tenure, request).await.map(Response::new)
     }
 
     type StreamRunLogStream = ResponseStream<api::StreamRunLogResponse>;

@@ -116,6 +116,7 @@ impl Unsent {
     fn take(&mut self, journal: &Journal) -> Result<api::WorkResponse, JournalError> {
         let mut response = self.first.take().unwrap_or_default();
         let mut bytes = 0;
+        let mut payloads = Vec::new().into_iter();
         response.firings.reserve(self.firings.len().min(FULL_FIRINGS));
         while bytes < limits::RESPONSE_FULL_BYTES && response.firings.len() < FULL_FIRINGS {
             if let Some(Unless { part: mut ack, reported }) = self.acks.next() {
@@ -125,10 +126,20 @@ impl Unsent {
                 bytes += ack.encoded_len();
                 response.acks.push(ack);
             } else if let Some(firing) = self.firings.next() {
-                let Some(firing) = unless_unreadable(complete(journal, &firing))? else {
+                if firing.stored_payload().is_some() && payloads.len() == 0 {
+                    let places = FULL_FIRINGS - response.firings.len();
+                    let ahead =
+                        std::iter::once(&firing).chain(self.firings.as_slice()).take(places);
+                    let room = limits::RESPONSE_FULL_BYTES - bytes;
+                    payloads = read_payloads(journal, ahead, room)?.into_iter();
+                }
+                let payload = firing.stored_payload().and_then(|_| payloads.next()).transpose();
+                let payload = payload.map_err(|error| journal.unless_deposed(error));
+                let Some(payload) = unless_unreadable(payload)? else {
                     self.without_payload.push(firing.attempt);
                     continue;
                 };
+                let firing = complete(journal, &firing, payload);
                 bytes += firing.encoded_len();
                 response.firings.push(firing);
             } else if let Some(Unless { part: cancel, reported }) = self.cancels.next() {
@@ -153,9 +164,30 @@ fn was_reported(journal: &Journal, attempt: Option<AttemptId>) -> Result<bool, J
         .is_some_and(|run| run.was_reported(attempt)))
 }
 
+/// The stored payloads of as many of the firings as fill `room`, in one trip to the store.
+fn read_payloads<'a>(
+    journal: &Journal,
+    firings: impl Iterator<Item = &'a Firing>,
+    room: usize,
+) -> Result<Vec<Result<api::Payload, JournalError>>, JournalError> {
+    let mut bytes = 0;
+    let fitting = firings.take_while(|firing| {
+        let fits = bytes < room;
+        bytes += firing.stored_bytes();
+        fits
+    });
+    let blobs: Vec<_> = fitting.filter_map(Firing::stored_payload).collect();
+    match journal.payloads(blobs.iter().copied()) {
+        // Damage to one must not cost the others theirs.
+        Err(error) if !error.is_transient() => {
+            Ok(blobs.into_iter().map(|blob| journal.payload(blob)).collect())
+        }
+        payloads => payloads,
+    }
+}
+
 /// The firing as the worker gets it, with its payload and under a span of its own.
-fn complete(journal: &Journal, firing: &Firing) -> Result<api::Firing, JournalError> {
-    let payload = firing.stored_payload().map(|blob| journal.payload(blob)).transpose()?;
+fn complete(journal: &Journal, firing: &Firing, payload: Option<api::Payload>) -> api::Firing {
     let mut message = firing.to_api(journal.ids(), payload);
     let span = tracing::info_span!(
         parent: None,
@@ -175,5 +207,5 @@ fn complete(journal: &Journal, firing: &Firing) -> Result<api::Firing, JournalEr
         let TraceContext { traceparent, tracestate } = submitter.adopt(&span);
         message = api::Firing { traceparent, tracestate, ..message };
     }
-    Ok(message)
+    message
 }

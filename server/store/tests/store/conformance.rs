@@ -9,7 +9,7 @@ use belfry_store::{
     MAX_NAMESPACE_BYTES, MemoryStore, SledStore, Store, StoreError,
 };
 
-use crate::{ALL, noise, put, workload};
+use crate::{ALL, noise, postgres::Served, put, workload};
 
 fn only_the_latest_epoch_commits(store: &dyn Store) {
     let deposed =
@@ -123,6 +123,9 @@ fn it_behaves_like_an_ordered_map(store: &dyn Store) {
         assert_eq!(store.keys("n", &start..&end, limit).unwrap(), keys);
         assert!(store.scan("n", &start..&end, usize::MAX).unwrap() == expected);
         assert!(store.get("n", &start).unwrap().as_ref() == model.get(&start));
+        let wanted = [end.clone(), start, end];
+        let values = wanted.each_ref().map(|key| model.get(key).cloned());
+        assert!(store.get_many("n", &wanted).unwrap() == values);
     }
 }
 
@@ -162,8 +165,9 @@ fn readers_see_whole_commits_only(store: &dyn Store) {
 
 /// Makes a module of all the tests above. `$open` makes an empty store, given an empty folder.
 macro_rules! conformance {
-    ($module:ident, $open:expr) => {
+    ($(#[$attribute:meta])? $module:ident, $open:expr) => {
         conformance!(
+            #[cfg_attr(all(), test $(, $attribute)?)]
             $module,
             $open,
             only_the_latest_epoch_commits,
@@ -177,13 +181,13 @@ macro_rules! conformance {
             readers_see_whole_commits_only
         );
     };
-    ($module:ident, $open:expr, $($test:ident),+) => {
+    (#[$attributes:meta] $module:ident, $open:expr, $($test:ident),+) => {
         mod $module {
             use super::*;
-            $(#[test]
+            $(#[$attributes]
             fn $test() {
                 let folder = tempfile::tempdir().unwrap();
-                super::$test(&$open(folder.path()));
+                super::$test(&*$open(folder.path()));
             })+
         }
     };
@@ -236,5 +240,15 @@ fn a_late_commit_lands_only_if_the_epoch_has_not_risen() {
     }
 }
 
-conformance!(in_memory, |_| MemoryStore::default());
-conformance!(on_sled, |folder| SledStore::open(folder).unwrap());
+conformance!(in_memory, |_| Box::new(MemoryStore::default()));
+conformance!(on_sled, |folder| Box::new(SledStore::open(folder).unwrap()));
+conformance!(
+    #[ignore = "needs PostgreSQL"]
+    on_postgres,
+    |_| Served::directly()
+);
+conformance!(
+    #[ignore = "needs PostgreSQL"]
+    on_postgres_by_pgbouncer,
+    |_| Served::through_pgbouncer()
+);

@@ -6,6 +6,7 @@ mod crashes;
 mod damage;
 mod folder;
 mod guards;
+mod postgres;
 mod redo;
 mod workload;
 

@@ -14,6 +14,7 @@ use std::{
 use belfry_checker::{Time, check};
 use belfry_client::Overlap;
 use belfry_test_disks::Disk;
+use belfry_test_postgres::Postgres;
 use clients::Witness;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 pub use worker::LEASE;
@@ -26,9 +27,45 @@ const JOBS: [&str; 3] = ["exclusive", "keyed/a", "keyed/b"];
 /// Holds runs back until the end, so that every checkpoint has to carry them.
 const PARKED: &str = "parked";
 
-pub struct Rig {
+/// What a rig puts under load.
+pub trait Subject {
+    fn client(&self) -> &Client;
+    fn folder(&self) -> &Folder;
+    /// With commas between them.
+    fn addresses(&self) -> String;
+}
+
+impl Subject for Server {
+    fn client(&self) -> &Client {
+        &self.client
+    }
+
+    fn folder(&self) -> &Folder {
+        &self.folder
+    }
+
+    fn addresses(&self) -> String {
+        self.address.clone()
+    }
+}
+
+impl Subject for Cluster {
+    fn client(&self) -> &Client {
+        &self.client
+    }
+
+    fn folder(&self) -> &Folder {
+        &self.folder
+    }
+
+    fn addresses(&self) -> String {
+        self.addresses()
+    }
+}
+
+pub struct Rig<S = Server> {
     pub workers: Vec<RigWorker>,
-    pub server: Server,
+    pub server: S,
     /// What the submitters' calls go through.
     pub proxy: Proxy,
     /// Where the data folder is, if not on the machine's own disk.
@@ -58,7 +95,54 @@ impl Rig {
             put_data_on(disk, &folder);
         }
         let server = Server::launch(folder, &SERVE, &[("RUST_LOG", LOG_FILTER)]).await;
-        let (client, witness) = (&server.client, Arc::<Mutex<Witness>>::default());
+        Self::load(server, disk).await
+    }
+
+    /// Returns just after the server has next logged this, and far sooner than [`until`] would.
+    pub async fn await_log(&self, part: &str, seen_before: usize) {
+        in_time(part, async {
+            while self.server.process.stderr().matches(part).count() <= seen_before {
+                tokio::time::sleep(millis(1)).await;
+            }
+        })
+        .await;
+    }
+
+    pub async fn await_checkpoint(&self) {
+        let line = "stored a slice of a checkpoint";
+        self.await_log(line, self.server.process.stderr().matches(line).count()).await;
+    }
+
+    /// The server must have been killed. What had not reached the disk is gone.
+    pub fn cut_power(&mut self) {
+        let disk = self.disk.as_ref().expect("a disk of the test's own").after_power_cut();
+        put_data_on(&disk, &self.server.folder);
+        self.disk = Some(disk);
+    }
+
+    /// Whether retention has removed the start of the log.
+    pub async fn has_trimmed(&self) -> bool {
+        let request = proto::StreamEventsRequest {
+            start: Some(proto::stream_events_request::Start::FromStart(true)),
+            ..Default::default()
+        };
+        let oldest = self.server.client.events(request).try_next().await.unwrap().unwrap();
+        oldest != self.witness().history.events[0].event
+    }
+}
+
+impl Rig<Cluster> {
+    /// Three nodes, on a primary and perhaps a standby.
+    pub async fn start_cluster(databases: impl FnOnce() -> (Postgres, Option<Postgres>)) -> Self {
+        worker::become_one_if_asked().await;
+        let (database, standby) = databases();
+        Self::load(Cluster::launch(database, standby, 3, &SERVE, &[]).await, None).await
+    }
+}
+
+impl<S: Subject> Rig<S> {
+    async fn load(server: S, disk: Option<Disk>) -> Self {
+        let (client, witness) = (server.client(), Arc::<Mutex<Witness>>::default());
         let reader = spawn(clients::read_events(client.clone(), witness.clone()));
 
         client.pause(Target::queue(PARKED)).await.unwrap();
@@ -74,11 +158,12 @@ impl Rig {
 
         let mut workers = Vec::new();
         for number in 0..2 {
-            let proxy = Proxy::to(&server).await;
-            let process = worker::spawn(&server.folder, number, &proxy.address);
+            let proxy = Proxy::to_each(&server.addresses()).await;
+            let process = worker::spawn(server.folder(), number, &proxy.address);
             workers.push(RigWorker { process, proxy });
         }
-        let (proxy, stop_submitting) = (Proxy::to(&server).await, CancellationToken::new());
+        let (proxy, stop_submitting) =
+            (Proxy::to_each(&server.addresses()).await, CancellationToken::new());
         let submitters = (0..2).map(|number| {
             let client = Client::new(&proxy.address).unwrap();
             spawn(clients::submit(client, witness.clone(), number, stop_submitting.clone()))
@@ -113,31 +198,15 @@ impl Rig {
         .await;
     }
 
+    /// Waits until runs have been submitted and have finished, which goes on while jobs are held.
+    pub async fn await_submits(&self) {
+        let before = self.witness().acknowledged;
+        until("the submits to go on", async || self.witness().finished > before).await;
+    }
+
     /// Sleeps for a random time.
     pub async fn dawdle(&mut self, at_most: Duration) {
         tokio::time::sleep(at_most.mul_f64(self.random.f64())).await;
-    }
-
-    /// Returns just after the server has next logged this, and far sooner than [`until`] would.
-    pub async fn await_log(&self, part: &str, seen_before: usize) {
-        in_time(part, async {
-            while self.server.process.stderr().matches(part).count() <= seen_before {
-                tokio::time::sleep(millis(1)).await;
-            }
-        })
-        .await;
-    }
-
-    pub async fn await_checkpoint(&self) {
-        let line = "stored a slice of a checkpoint";
-        self.await_log(line, self.server.process.stderr().matches(line).count()).await;
-    }
-
-    /// The server must have been killed. What had not reached the disk is gone.
-    pub fn cut_power(&mut self) {
-        let disk = self.disk.as_ref().expect("a disk of the test's own").after_power_cut();
-        put_data_on(&disk, &self.server.folder);
-        self.disk = Some(disk);
     }
 
     /// Waits for a submit to be refused for lack of room, and returns the message.
@@ -150,14 +219,14 @@ impl Rig {
     /// Makes the jobs' attempts go on until they must stop or [`let_go`](Self::let_go) is called.
     /// Returns the number of the worker that has the exclusive job.
     pub async fn hold_on(&self) -> usize {
-        let held = self.server.folder.lines(worker::HOLDERS).len();
-        self.server.folder.write(worker::HOLD, "");
+        let held = self.server.folder().lines(worker::HOLDERS).len();
+        self.server.folder().write(worker::HOLD, "");
         self.await_holder(held).await
     }
 
     /// Runs `fault`, and then waits for the exclusive job to have started again.
     pub async fn await_takeover(&mut self, fault: impl AsyncFnOnce(&mut Self)) {
-        let held = self.server.folder.lines(worker::HOLDERS).len();
+        let held = self.server.folder().lines(worker::HOLDERS).len();
         fault(self).await;
         self.await_holder(held).await;
     }
@@ -165,11 +234,11 @@ impl Rig {
     /// First gives an attempt that should have stopped the time to show that it has not.
     pub async fn let_go(&self) {
         tokio::time::sleep(millis(200)).await;
-        fs::remove_file(self.server.folder.path(worker::HOLD)).unwrap();
+        fs::remove_file(self.server.folder().path(worker::HOLD)).unwrap();
     }
 
     async fn await_holder(&self, after: usize) -> usize {
-        let holders = self.server.folder.await_lines(worker::HOLDERS, after + 1).await;
+        let holders = self.server.folder().await_lines(worker::HOLDERS, after + 1).await;
         holders.last().unwrap().parse().unwrap()
     }
 
@@ -180,7 +249,7 @@ impl Rig {
         for submitter in std::mem::take(&mut self.submitters) {
             in_time("the last submits", submitter).await.unwrap();
         }
-        let client = &self.server.client;
+        let client = self.server.client();
         client.resume(Target::queue(PARKED)).await.unwrap();
         for name in JOBS {
             clients::delete(client, &self.witness, name).await;
@@ -196,8 +265,8 @@ impl Rig {
         }
 
         let mut history = std::mem::take(&mut self.witness().history);
-        worker::read_notes(&self.server.folder, self.workers.len(), &mut history);
-        history.events_read_again = self.server.history().await;
+        worker::read_notes(self.server.folder(), self.workers.len(), &mut history);
+        history.events_read_again = events_of(self.server.client()).await;
         (history.is_trimmed, history.calm_from) = (true, Some(calm_from));
         let violations = check(&history);
         let first: Vec<_> = violations.iter().take(20).map(ToString::to_string).collect();
@@ -212,16 +281,6 @@ impl Rig {
             lost.count(),
             history.events.len(),
         );
-    }
-
-    /// Whether retention has removed the start of the log.
-    pub async fn has_trimmed(&self) -> bool {
-        let request = proto::StreamEventsRequest {
-            start: Some(proto::stream_events_request::Start::FromStart(true)),
-            ..Default::default()
-        };
-        let oldest = self.server.client.events(request).try_next().await.unwrap().unwrap();
-        oldest != self.witness().history.events[0].event
     }
 
     fn witness(&self) -> MutexGuard<'_, Witness> {

@@ -1,5 +1,6 @@
 //! The calls of the `Admin` service.
 
+mod cluster;
 mod namespaces;
 mod tokens;
 
@@ -18,6 +19,7 @@ use crate::{
     access::{Admission, Caller, new_secret},
     backup,
     catalog::{self, Catalog, Change, Contents},
+    cluster::Cluster,
     driver::{unavailable, wall_time},
     namespaces::Running,
 };
@@ -28,6 +30,7 @@ const SETTLING_TIME: Duration = Duration::from_secs(15);
 pub(crate) struct AdminService {
     catalog: Arc<Catalog>,
     running: watch::Receiver<Running>,
+    cluster: Option<Arc<Cluster>>,
     /// One at a time, so that trimming gets a turn between them.
     backups: Arc<Semaphore>,
 }
@@ -47,8 +50,8 @@ impl Asked {
         Ok(Self { caller, kind, name: name.into(), request })
     }
 
-    fn into_change(self) -> Change {
-        let (name, caller) = (self.name, self.caller.name().into());
+    fn to_change(&self) -> Change {
+        let (name, caller) = (self.name.clone(), self.caller.name().into());
         let shown = api::Change {
             time: Some(api_time(wall_time())),
             r#type: self.kind.into(),
@@ -60,29 +63,48 @@ impl Asked {
 }
 
 impl AdminService {
-    pub fn new(catalog: Arc<Catalog>, running: watch::Receiver<Running>) -> Self {
-        Self { catalog, running, backups: Arc::new(Semaphore::new(1)) }
+    pub fn new(
+        catalog: Arc<Catalog>,
+        running: watch::Receiver<Running>,
+        cluster: Option<Arc<Cluster>>,
+    ) -> Self {
+        Self { catalog, running, cluster, backups: Arc::new(Semaphore::new(1)) }
     }
 
-    /// Makes a change and records who made it. Nothing if the call is a repeat.
+    fn cluster(&self) -> Result<&Cluster, Status> {
+        self.cluster.as_deref().ok_or_else(|| {
+            Status::failed_precondition(
+                "this server has a data folder, and is in no cluster; that takes `belfry serve \
+                 --postgres URL`",
+            )
+        })
+    }
+
+    /// Makes a change and records who made it. Nothing if the call is a repeat. On return, every
+    /// node enforces it.
     async fn change<T: Send + 'static>(
         &self,
         asked: Asked,
-        decide: impl FnOnce(&mut Contents, &Caller, &str) -> Result<T, Status> + Send + 'static,
+        decide: impl Fn(&mut Contents, &Caller, &str) -> Result<T, Status> + Send + 'static,
     ) -> Result<Option<T>, Status> {
         let changed = self.catalog.change(move |contents| {
             // An earlier change in the queue may have revoked it.
             asked.caller.check()?;
             if contents.is_repeat(asked.request) {
-                return Ok(None);
+                return Ok::<_, Status>(None);
             }
             let answer = decide(contents, &asked.caller, &asked.name)?;
-            contents.record(asked.into_change());
+            contents.record(asked.to_change());
             Ok(Some(answer))
         });
-        changed.await.map_err(|failure| {
+        let answer = changed.await.map_err(|failure| {
             Status::unavailable(format!("the change may or may not have been stored: {failure}"))
-        })?
+        })??;
+        if let Some(cluster) = &self.cluster {
+            let late = "the change has been stored, but has yet to reach every node";
+            in_time(late, cluster.spread_catalog()).await?;
+        }
+        Ok(answer)
     }
 }
 
@@ -95,7 +117,9 @@ impl Admin for AdminService {
         let (caller, api::CreateNamespaceRequest { name, request_id }) = open(request)?;
         let asked = Asked::new(caller, Type::NamespaceCreated, &name, &request_id)?;
         self.change(asked, namespaces::create).await?;
-        if let Some(id) = self.catalog.view().contents.namespace_id(&name) {
+        // In a cluster, a call waits at the gate for its namespace's load.
+        if let (Some(id), None) = (self.catalog.view().contents.namespace_id(&name), &self.cluster)
+        {
             let late = "the namespace has been created, but has yet to start";
             settle(self.running.clone(), late, |running| running.get(id).is_some()).await?;
         }
@@ -134,7 +158,7 @@ impl Admin for AdminService {
         let asked = Asked::new(caller, Type::TokenCreated, &request.name, &request.request_id)?;
         let (secret, hash) = new_secret()?;
         let create = move |contents: &mut _, caller: &_, _: &_| {
-            tokens::create(contents, caller, &request, hash)
+            tokens::create(contents, caller, &request, hash.clone())
         };
         let token = self.change(asked, create).await?.ok_or_else(secret_is_lost)?;
         Ok(Response::new(api::CreateTokenResponse { token: Some(token), secret }))
@@ -155,8 +179,9 @@ impl Admin for AdminService {
         let (caller, api::RotateTokenRequest { name, request_id }) = open(request)?;
         let asked = Asked::new(caller, Type::TokenRotated, &name, &request_id)?;
         let (secret, hash) = new_secret()?;
-        let rotated = self
-            .change(asked, |contents, caller, name| tokens::rotate(contents, caller, name, hash));
+        let rotated = self.change(asked, move |contents, caller, name| {
+            tokens::rotate(contents, caller, name, hash.clone())
+        });
         rotated.await?.ok_or_else(secret_is_lost)?;
         Ok(Response::new(api::RotateTokenResponse { secret }))
     }
@@ -183,7 +208,29 @@ impl Admin for AdminService {
         let (_, api::BackupRequest {}) = open(request)?;
         let turn = self.backups.clone().try_acquire_owned();
         let turn = turn.map_err(|_| Status::resource_exhausted("another backup is being taken"))?;
-        Ok(Response::new(Box::pin(backup::stream(self.catalog.view(), self.running.clone(), turn))))
+        let source = match &self.cluster {
+            Some(cluster) => backup::Source::Database(cluster.store.clone()),
+            None => backup::Source::Journals(self.catalog.view(), self.running.clone()),
+        };
+        Ok(Response::new(Box::pin(backup::stream(source, turn))))
+    }
+
+    async fn get_cluster(
+        &self,
+        request: Request<api::GetClusterRequest>,
+    ) -> Reply<api::GetClusterResponse> {
+        let (_, api::GetClusterRequest {}) = open(request)?;
+        let description = cluster::describe(self.cluster()?, &self.catalog);
+        in_time("the database does not answer", description).await?.map(Response::new)
+    }
+
+    async fn rebalance(
+        &self,
+        request: Request<api::RebalanceRequest>,
+    ) -> Reply<api::RebalanceResponse> {
+        let (_, api::RebalanceRequest {}) = open(request)?;
+        let late = "some namespaces are still on their way";
+        in_time(late, cluster::rebalance(self.cluster()?)).await?.map(Response::new)
     }
 
     async fn list_changes(
@@ -208,8 +255,11 @@ async fn settle<T>(
     late: &str,
     is_done: impl FnMut(&T) -> bool,
 ) -> Result<(), Status> {
-    let waited = tokio::time::timeout(SETTLING_TIME, state.wait_for(is_done)).await;
-    waited.map_err(|_| Status::unavailable(late))?.map(drop).map_err(|_| unavailable())
+    in_time(late, state.wait_for(is_done)).await?.map(drop).map_err(|_| unavailable())
+}
+
+async fn in_time<T>(late: &str, work: impl Future<Output = T>) -> Result<T, Status> {
+    tokio::time::timeout(SETTLING_TIME, work).await.map_err(|_| Status::unavailable(late))
 }
 
 fn check_name(field: &str, name: &str) -> Result<(), Status> {
