@@ -87,7 +87,10 @@ impl Journal {
             index.checkpoint = manifest;
             index.bytes_since_checkpoint -= log_bytes;
         }
-        self.kept.write().finished_counts = snapshot.finished_counts();
+        let finished_counts = snapshot.finished_counts();
+        let mut kept = self.kept.write();
+        (kept.finished_counts, kept.crowded_at) = (finished_counts, None);
+        drop(kept);
         self.discard_other_checkpoints().map(|()| true)
     }
 

@@ -89,6 +89,9 @@ pub(crate) struct Kept {
     pub finished_counts: Vec<(JobId, u64)>,
     /// Since the last look for entries to evict.
     pub added_bytes: u64,
+    /// The lowest recency for which there has been too little room since the checkpoint. To copy
+    /// another such run would only be to evict one.
+    pub crowded_at: Option<u64>,
 }
 
 impl Kept {
@@ -98,7 +101,9 @@ impl Kept {
     }
 
     pub fn is_worth_keeping(&self, run: &FinishedRun) -> bool {
-        run.state() == State::Failed || self.recency(run.origin.job_id, run.ordinal).is_some()
+        let has_room = |recency| self.crowded_at.is_none_or(|crowded| recency < crowded);
+        run.state() == State::Failed
+            || self.recency(run.origin.job_id, run.ordinal).is_some_and(has_room)
     }
 
     /// How many of its job's runs have finished since, if the job exists and that is few enough.
@@ -113,20 +118,25 @@ impl Kept {
         self.added_bytes > cap(retention) / 8
     }
 
-    /// The runs that no longer have a place. Every job's latest goes before any job's second latest.
-    pub fn surplus(&self, retention: Retention) -> Vec<RunId> {
+    /// The runs that no longer have a place, and what [`Kept::crowded_at`] is to be. Every job's latest
+    /// goes before any job's second latest.
+    pub fn surplus(&self, retention: Retention) -> (Vec<RunId>, Option<u64>) {
         let by_recency = |entry: &Entry| self.recency(entry.job_id, entry.ordinal);
         let mut entries: Vec<_> =
             self.entries.values().map(|entry| (by_recency(entry), entry)).collect();
         entries.sort_unstable_by_key(|(recency, entry)| (*recency, entry.bytes));
         let mut room = cap(retention);
         entries.retain(|(recency, entry)| !(recency.is_some() && take(&mut room, entry.bytes)));
+        // One large run may lack room where smaller ones would not, and a job's latest always counts.
+        let is_full = room < 2 * OVERHEAD_BYTES;
+        let left_out = entries.iter().filter_map(|(recency, _)| *recency).min().filter(|_| is_full);
+        let crowded_at = left_out.map(|recency| recency.max(1)).or(self.crowded_at);
 
         entries.sort_unstable_by_key(|(_, entry)| std::cmp::Reverse(entry.id));
         let mut room = cap(retention);
         entries
             .retain(|(_, entry)| !(entry.state() == State::Failed && take(&mut room, entry.bytes)));
-        entries.into_iter().map(|(_, entry)| entry.id).collect()
+        (entries.into_iter().map(|(_, entry)| entry.id).collect(), crowded_at)
     }
 }
 

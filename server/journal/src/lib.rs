@@ -36,6 +36,8 @@ pub use retention::Retention;
 
 use crate::{index::Index, kept::Kept, space::Space, tail::Tail};
 
+const LONGEST_QUIET_TIME: Duration = Duration::from_secs(8);
+
 /// A place in the log: the number of events before it.
 pub type Position = u64;
 
@@ -83,6 +85,13 @@ impl Journal {
     /// The error, unless it may have come from a later journal's changes to the store.
     pub fn unless_deposed(&self, error: JournalError) -> JournalError {
         self.space.unless_deposed(error)
+    }
+
+    /// How long housekeeping may leave a log that is not growing, if that is longer than `usual`.
+    /// Only a store of one's own has a disk to watch.
+    pub fn quiet_time(&self, usual: Duration) -> Duration {
+        let by_age = (self.retention.age / 20).min(LONGEST_QUIET_TIME);
+        if self.is_shared() { by_age.max(usual) } else { usual }
     }
 
     /// See [`Store::shortage`].

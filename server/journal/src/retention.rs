@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, ops::Range, time::Duration};
 
-use belfry_engine::{Event, record::FinishedRun};
+use belfry_engine::{Event, Glance, record::FinishedRun};
 use belfry_store::Batch;
 use prost::Message;
 
@@ -12,7 +12,7 @@ use crate::{
     kept::{Entry, Kept},
     keys::{self, Key},
     segment::Segment,
-    space::Space,
+    space::{HOUSEKEEPING_KEYS, Space},
 };
 
 /// How much history to keep. Whichever limit is reached first applies.
@@ -67,7 +67,9 @@ impl Journal {
             let entry = Entry::new(run, segment.end);
             batch.put(keys::kept_run(run.id), run.encode_to_vec());
             batch.put(keys::kept_entry(run.id), entry.encode_to_vec());
-            self.space.commit_if_full(&mut batch)?;
+            if batch.is_full() || batch.len() >= HOUSEKEEPING_KEYS {
+                self.space.commit(std::mem::take(&mut batch))?;
+            }
             entries.push(entry);
         }
         // The start moves before anything goes, so a crash leaves rubbish before it and never a hole.
@@ -91,9 +93,9 @@ impl Journal {
     }
 
     fn evict_kept_runs(&self) -> Result<(), JournalError> {
-        let surplus = self.kept.read().surplus(self.retention);
+        let (surplus, crowded_at) = self.kept.read().surplus(self.retention);
         let mut kept = self.kept.write();
-        kept.added_bytes = 0;
+        (kept.added_bytes, kept.crowded_at) = (0, crowded_at);
         let evicted: Vec<Entry> = surplus.iter().filter_map(|id| kept.entries.remove(id)).collect();
         drop(kept);
         self.space.delete(evicted.iter().flat_map(Entry::all_keys))
@@ -114,7 +116,11 @@ pub(crate) fn runs_to_sift(
     for block in
         space.scan::<Block>(keys::blocks(segment.positions())).take_while(|_| segment.needs_sifting)
     {
-        runs.extend(block?.events.unpack()?.into_iter().filter_map(Event::into_finished_run));
+        for event in block?.events.split()? {
+            if Glance::at(event.clone())?.is_some() {
+                runs.extend(Event::decode(&event[..])?.into_finished_run());
+            }
+        }
     }
     Ok(runs)
 }

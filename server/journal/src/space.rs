@@ -11,8 +11,8 @@ use crate::{JournalError, keys::Key};
 /// most, which spares a long read most of its round trips.
 const FIRST_SCAN_BYTES: usize = 64 * 1024;
 const MOST_SCAN_BYTES: usize = 1024 * 1024;
-/// Few, so that appends get their turn in between.
-const DELETES_PER_COMMIT: usize = BATCH_FULL_KEYS / 8;
+/// In one commit. Few, so that appends get their turn in between.
+pub(crate) const HOUSEKEEPING_KEYS: usize = BATCH_FULL_KEYS / 8;
 
 #[derive(Clone)]
 pub(crate) struct Space {
@@ -89,7 +89,7 @@ impl Space {
 
     pub fn delete(&self, keys: impl IntoIterator<Item = Key>) -> Result<(), JournalError> {
         let keys: Vec<Key> = keys.into_iter().collect();
-        for keys in keys.chunks(DELETES_PER_COMMIT) {
+        for keys in keys.chunks(HOUSEKEEPING_KEYS) {
             self.store.discard(&self.namespace, self.epoch, keys)?;
         }
         Ok(())
@@ -102,9 +102,9 @@ impl Space {
             let keys = self.store.keys(
                 &self.namespace,
                 &range.start[..]..&range.end[..],
-                DELETES_PER_COMMIT,
+                HOUSEKEEPING_KEYS,
             )?;
-            let is_last = keys.len() < DELETES_PER_COMMIT;
+            let is_last = keys.len() < HOUSEKEEPING_KEYS;
             count += keys.len();
             self.delete(keys)?;
             if is_last {

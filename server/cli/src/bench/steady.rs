@@ -1,13 +1,13 @@
 //! K jobs that each fire once a second, with their phases spread over the second.
 
 use std::{
-    collections::HashMap,
     ops::Range,
     time::{Duration, Instant, SystemTime},
 };
 
 use anyhow::{anyhow, ensure};
 use belfry_client::Trigger;
+use foldhash::HashMap;
 use serde_json::{Value, json};
 
 use super::{
@@ -83,7 +83,7 @@ struct Tally {
 
 impl Tally {
     fn new(window: Range<SystemTime>) -> Self {
-        Self { window, lateness: Timings::default(), latest_slots: HashMap::new() }
+        Self { window, lateness: Timings::default(), latest_slots: HashMap::default() }
     }
 
     /// Returns the lateness of these alone.

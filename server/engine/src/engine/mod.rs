@@ -64,7 +64,7 @@ const MAX_PER_TICK: usize = 2048;
 /// The longest wait between ticks. It bounds how late a step of the wall clock is noticed.
 const IDLE_TICK: Micros = micros(Duration::from_millis(100));
 /// The same while there is no worker, so no stall to notice. It keeps idle namespaces cheap.
-const UNATTENDED_TICK: Micros = micros(Duration::from_secs(1));
+const UNATTENDED_TICK: Micros = micros(Duration::from_secs(4));
 
 /// What an engine is set up with.
 #[derive(Clone, Debug)]

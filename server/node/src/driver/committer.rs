@@ -39,8 +39,8 @@ impl<'a> Committer<'a> {
 
     /// Commits what is handed over, until the handoff is closed.
     pub fn run(&self, handoff: &Handoff) -> Result<(), JournalError> {
-        let mut spent = Vec::new();
-        while let Some(decided) = handoff.take(spent, IDLE_TURN) {
+        let (mut spent, patience) = (Vec::new(), self.tenure.journal().quiet_time(IDLE_TURN));
+        while let Some(decided) = handoff.take(spent, patience) {
             spent = self.commit(decided)?;
         }
         Ok(())

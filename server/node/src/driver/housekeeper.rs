@@ -1,18 +1,20 @@
 //! Checkpoints and retention, beside the hot path.
 
 use std::{
+    cell::Cell,
     sync::{
         atomic::{AtomicBool, Ordering},
         mpsc::{Receiver, RecvTimeoutError},
     },
+    thread,
     time::{Duration, Instant},
 };
 
 use belfry_engine::Snapshot;
-use belfry_journal::{Journal, JournalError, Position};
+use belfry_journal::{JournalError, Position};
 use tokio_util::sync::CancellationToken;
 
-use super::clock::Clock;
+use super::{Tenure, clock::Clock};
 
 const ROUND: Duration = Duration::from_millis(200);
 /// While the log is not growing, only age can call for work.
@@ -21,9 +23,13 @@ const QUIET_ROUND: Duration = Duration::from_secs(1);
 const SMALL_CHECKPOINT_BYTES: usize = 1024 * 1024;
 /// How long to wait after a checkpoint that did not fit.
 const NO_ROOM_PAUSE: Duration = Duration::from_secs(30);
+/// Beside a growing log, a checkpoint pauses this many times as long as each slice took, so that
+/// firing never has to do without a whole core.
+const PAUSE_FACTOR: u32 = 3;
+const MAX_PAUSE: Duration = Duration::from_millis(10);
 /// After a checkpoint, the next waits this many times as long as that took. A busy log would
-/// otherwise call for one after another, and they would take a core.
-const REST_FACTOR: u32 = 8;
+/// otherwise call for one after another.
+const REST_FACTOR: u32 = 2;
 /// A checkpoint may have taken long only because the process or the disk stood still.
 const MAX_REST: Duration = Duration::from_secs(60);
 
@@ -45,13 +51,20 @@ impl Housekeeper {
     /// durable up to each.
     pub fn run(
         &self,
-        journal: &Journal,
+        tenure: &Tenure,
         checkpoints: Receiver<Checkpoint>,
         stop: &CancellationToken,
         clock: &Clock,
     ) -> Result<(), JournalError> {
+        let journal = tenure.journal();
+        let last_slice = Cell::new((Instant::now(), journal.head()));
         // A checkpoint can always wait, so it must neither hold up an exit nor fill the disk.
         let may_go_on = |stored_bytes| {
+            let (began, head) = last_slice.get();
+            if stored_bytes > 0 && journal.head() > head && journal.shortage().is_none() {
+                thread::sleep(MAX_PAUSE.min(PAUSE_FACTOR * began.elapsed()));
+            }
+            last_slice.set((Instant::now(), journal.head()));
             let has_room = stored_bytes < SMALL_CHECKPOINT_BYTES
                 || !journal.shortage().is_some_and(|shortage| shortage.is_critical);
             has_room && !stop.is_cancelled()
@@ -67,9 +80,10 @@ impl Housekeeper {
             {
                 has_asked = true;
                 self.wants_snapshot.store(true, Ordering::Relaxed);
+                tenure.wake();
             }
             let is_quiet = std::mem::replace(&mut head, journal.head()) == head;
-            let round = if is_quiet { QUIET_ROUND } else { ROUND };
+            let round = if is_quiet { journal.quiet_time(QUIET_ROUND) } else { ROUND };
             match checkpoints.recv_timeout(if has_trimmed { Duration::ZERO } else { round }) {
                 Ok((position, snapshot)) => {
                     let began = Instant::now();

@@ -164,7 +164,7 @@ impl Owner {
             });
             let cleaner = spawn(scope, "housekeeper", || {
                 let _closing = (handoff.close_on_drop(), Waking(&tenure));
-                let kept = housekeeper.run(tenure.journal(), checkpoints, &self.stop, clock);
+                let kept = housekeeper.run(&tenure, checkpoints, &self.stop, clock);
                 kept.map_err(|error| tenure.journal().unless_deposed(error))
             });
             let decided = panics::catch(|| {

@@ -150,12 +150,13 @@ impl Tenure {
         &self,
         read: impl FnOnce(&Journal) -> Result<T, JournalError> + Send + 'static,
     ) -> Result<T, Status> {
-        let found = self.read_log(read).await?;
+        let found = self.read_unconfirmed(read).await?;
         self.confirm().await.map(|()| found)
     }
 
-    /// Like [`Tenure::read`], for events, which stay true whoever owns the namespace by now.
-    pub async fn read_log<T: Send + 'static>(
+    /// Like [`Tenure::read`], for what a call to the engine will follow, or for events, which stay
+    /// true whoever owns the namespace by now.
+    pub async fn read_unconfirmed<T: Send + 'static>(
         &self,
         read: impl FnOnce(&Journal) -> Result<T, JournalError> + Send + 'static,
     ) -> Result<T, Status> {
@@ -163,7 +164,7 @@ impl Tenure {
         self.read_now(read).await
     }
 
-    /// Like [`Tenure::read_log`], but ahead of queries: for what a worker's stream is waiting on.
+    /// Like [`Tenure::read_unconfirmed`], but ahead of queries: for what a worker's stream is waiting on.
     pub async fn read_now<T: Send + 'static>(
         &self,
         read: impl FnOnce(&Journal) -> Result<T, JournalError> + Send + 'static,

@@ -20,7 +20,7 @@ pub(super) async fn retry_run(
     request: Option<RequestId>,
 ) -> Result<api::Run, Status> {
     let _only_retry = tenure.lock_retries().await?;
-    let found = tenure.read(move |journal| {
+    let found = tenure.read_unconfirmed(move |journal| {
         journal.finished_run(id)?.map(|run| with_payload(journal, run)).transpose()
     });
     let found = found.await?;

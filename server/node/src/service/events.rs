@@ -64,7 +64,7 @@ pub(super) async fn stream(
                 }
                 let (filter, known) = (filter.clone(), tenure.journal().head());
                 let from = (!std::mem::take(&mut from_oldest)).then_some(position);
-                (events, position) = tenure.read_log(move |journal| filter.read(journal, from)).await?;
+                (events, position) = tenure.read_unconfirmed(move |journal| filter.read(journal, from)).await?;
                 if position >= known {
                     next_read = Instant::now() + READ_INTERVAL;
                 }
