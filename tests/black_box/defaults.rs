@@ -91,7 +91,7 @@ async fn a_token_goes_in_clear_text_only_to_loopback_unless_that_is_meant() {
 async fn a_server_that_has_had_a_token_never_falls_open() {
     let mut server = Server::locked().await;
     server.process.terminate().await;
-    let options = format!("--data-dir data --listen {}", server.address);
+    let options = format!("{} --listen {}", server.folder.store(), server.address);
     let bare = serve(&server.folder, &options, None).finish().await;
     assert_has(&bare.failure(1), "Set BELFRY_TOKEN");
 

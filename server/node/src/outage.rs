@@ -72,7 +72,7 @@ pub(crate) async fn open_store(folder: &Path) -> Result<SledStore, Failure> {
 
 /// Connects to the database, and gives one that cannot be reached a little time.
 pub(crate) async fn open_database(url: &PostgresUrl) -> Result<PostgresStore, Failure> {
-    tracing::info!(database = %url, "connecting to the database");
+    tracing::info!(database = %url, "opening the database");
     let (began, mut outage) = (Instant::now(), Outage::default());
     loop {
         let url = url.clone();

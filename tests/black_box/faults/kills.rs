@@ -13,7 +13,7 @@ const MAX_EXTRA_KILLS: usize = 200;
 #[derive(Debug, Default)]
 struct Kills {
     all: usize,
-    /// It had begun to open its folder, and had not said that it listens.
+    /// It had begun to open its store, and had not said that it listens.
     during_start_up: usize,
     /// A later start found a checkpoint's slices without its manifest.
     during_checkpoints: usize,
@@ -51,7 +51,7 @@ async fn kill_again_and_again(mut rig: Rig, count: usize) {
         kills.kill(&mut rig);
         if round % 3 == 0 {
             rig.server.process = Process::start(&mut rig.server.revival());
-            rig.await_log("opening the data folder", 0).await;
+            rig.await_log("opening the", 0).await;
             rig.dawdle(start_up).await;
             kills.kill(&mut rig);
         }

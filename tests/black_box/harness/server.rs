@@ -65,7 +65,11 @@ impl Server {
     }
 
     pub async fn launch(folder: Folder, arguments: &[&str], variables: &[(&str, &str)]) -> Self {
-        Self::launch_on(&folder.store(), folder, arguments, variables).await
+        let mut store = folder.store();
+        if arguments[0] == "up" && store.starts_with("--postgres") {
+            store += " --data-dir data";
+        }
+        Self::launch_on(&store, folder, arguments, variables).await
     }
 
     pub async fn launch_node(
