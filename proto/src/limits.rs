@@ -92,7 +92,7 @@ pub const MAX_RATE_STARTS: u32 = 100_000;
 // Namespaces and tokens
 
 /// The most namespaces, `default` among them.
-pub const MAX_NAMESPACES: usize = 1_000;
+pub const MAX_NAMESPACES: usize = 1_024;
 /// The most tokens.
 pub const MAX_TOKENS: usize = 10_000;
 /// The most tokens that name one namespace.

@@ -89,8 +89,8 @@ pub(crate) struct Kept {
     pub finished_counts: Vec<(JobId, u64)>,
     /// Since the last look for entries to evict.
     pub added_bytes: u64,
-    /// The lowest recency for which there has been too little room since the checkpoint. To copy
-    /// another such run would only be to evict one.
+    /// The recency of the oldest runs that had room, if the cap has been reached since the
+    /// checkpoint. To copy another such run would only be to evict one.
     pub crowded_at: Option<u64>,
 }
 
@@ -125,12 +125,15 @@ impl Kept {
         let mut entries: Vec<_> =
             self.entries.values().map(|entry| (by_recency(entry), entry)).collect();
         entries.sort_unstable_by_key(|(recency, entry)| (*recency, entry.bytes));
-        let mut room = cap(retention);
-        entries.retain(|(recency, entry)| !(recency.is_some() && take(&mut room, entry.bytes)));
-        // One large run may lack room where smaller ones would not, and a job's latest always counts.
+        let (mut room, mut oldest_kept) = (cap(retention), 0);
+        entries.retain(|(recency, entry)| {
+            let kept = recency.filter(|_| take(&mut room, entry.bytes));
+            oldest_kept = kept.unwrap_or(oldest_kept);
+            kept.is_none()
+        });
+        // Any newer run would displace one that is kept, and a job's latest always counts.
         let is_full = room < 2 * OVERHEAD_BYTES;
-        let left_out = entries.iter().filter_map(|(recency, _)| *recency).min().filter(|_| is_full);
-        let crowded_at = left_out.map(|recency| recency.max(1)).or(self.crowded_at);
+        let crowded_at = is_full.then_some(oldest_kept.max(1));
 
         entries.sort_unstable_by_key(|(_, entry)| std::cmp::Reverse(entry.id));
         let mut room = cap(retention);

@@ -202,8 +202,9 @@ impl Node {
             stopping.clone(),
         );
         let server = tokio::spawn(server);
-        keeper.start_all().await?;
+        let loading = keeper.start_all().await?;
         let keeper = tokio::spawn(keeper.run(stopping));
+        loading.await;
         Ok(Self { address, advertised, http, local_door, running, keeper, server, stop })
     }
 

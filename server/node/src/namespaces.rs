@@ -93,8 +93,8 @@ impl Keeper {
     /// Alone, it waits for the load. In a cluster, loads go on side by side and are never given up.
     pub async fn start(&mut self, name: &str, id: NamespaceId) -> Result<(), Failure> {
         let driver = Driver::start(self.surroundings.clone(), name, id)?;
-        if self.cluster().is_none() {
-            driver.first_load(true).await.map_err(|failure| failure.in_namespace(name))?;
+        if self.cluster().is_none() && driver.namespace().first_load().await {
+            return Err(driver.namespace().failed().await.in_namespace(name));
         }
         self.running.send_modify(|running| drop(running.namespaces.insert(id, driver.namespace())));
         tokio::spawn(follow(name.to_owned(), id, driver.namespace(), self.running.clone()));
@@ -102,14 +102,17 @@ impl Keeper {
         Ok(())
     }
 
-    /// Returns once all that is this node's has been loaded, or has been tried.
-    pub async fn start_all(&mut self) -> Result<(), Failure> {
+    /// Starts all that is this node's. What it returns waits until that has been loaded, or tried.
+    pub async fn start_all(&mut self) -> Result<impl Future<Output = ()> + use<>, Failure> {
         self.start_missing(self.cluster().map(Cluster::roster).as_deref()).await?;
-        for driver in self.drivers.values() {
-            driver.first_load(false).await?;
-        }
-        self.running.send_modify(|running| running.is_loaded = true);
-        Ok(())
+        let namespaces: Vec<_> = self.drivers.values().map(Driver::namespace).collect();
+        let running = self.running.clone();
+        Ok(async move {
+            for mut namespace in namespaces {
+                namespace.first_load().await;
+            }
+            running.send_modify(|running| running.is_loaded = true);
+        })
     }
 
     async fn start_missing(&mut self, roster: Option<&Roster>) -> Result<(), Failure> {
@@ -130,6 +133,8 @@ impl Keeper {
         self.running.send_modify(|running| running.is_stopping = true);
         if let Some(cluster) = self.cluster() {
             cluster.roster().peers().for_each(|peer| peer.end_streams());
+            // A long load must not hold up the hand-over of the rest.
+            self.drivers.retain(|_, driver| !driver.namespace().is_loading());
         }
         self.stop_unless(|_, _| false).await;
         OptionFuture::from(self.cluster().map(Cluster::leave)).await;
@@ -248,7 +253,7 @@ async fn follow(
     }
     let failure = namespace.failed().await.in_namespace(&name);
     running.send_modify(|running| {
-        if running.namespaces.contains_key(&id) {
+        if running.namespaces.contains_key(&id) && !running.is_stopping {
             running.failure.get_or_insert(failure);
         }
     });

@@ -155,6 +155,27 @@ async fn calls_go_to_the_advertised_address_and_one_that_is_another_nodes_is_nam
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
+async fn a_node_that_listens_on_every_address_advertises_one_or_asks_which() {
+    let (database, folder) = (Postgres::start(), Folder::new());
+    let mut serve = folder.command(BELFRY);
+    serve.args([
+        "serve",
+        "--listen",
+        "0.0.0.0:0",
+        "--behind-tls-proxy",
+        "--postgres",
+        &database.url(),
+    ]);
+    let mut node = Process::start(serve.env("BELFRY_TOKEN", ADMIN));
+    until("its choice", async || node.stdout().contains("reach it at") || node.has_exited()).await;
+    match node.stdout().split_once("reach it at ") {
+        Some((_, url)) => assert!(!url.contains("//0.0.0.0"), "{url}"),
+        None => assert_has(&node.finish().await.failure(1), "with --advertise"),
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
 async fn changes_to_the_catalog_through_all_nodes_at_once_all_land() {
     let cluster = Cluster::start(3).await;
     let create = async |(number, node): (usize, &Server)| {

@@ -42,7 +42,7 @@ pub struct Conditions {
     /// Use TLS and a token
     #[arg(long)]
     pub secure: bool,
-    /// Keep the data in this database, in a new schema that is dropped afterwards
+    /// Keep the data in this database, in a new schema that is dropped afterwards. BELFRY_POSTGRES is not read
     #[arg(long, value_name = "URL")]
     pub postgres: Option<String>,
     /// Options for `belfry serve`

@@ -58,13 +58,26 @@ pub(crate) async fn choose(
         return Ok(url(has_tls, authority));
     }
     if listening.ip().is_unspecified() {
-        listening.set_ip(towards(database, listening.is_ipv4()).await.ok_or_else(|| {
+        // A database on loopback may be a proxy for one that other machines share.
+        let routed = towards(database, listening.is_ipv4()).await.filter(|ip| !ip.is_loopback());
+        listening.set_ip(routed.or_else(only_address).ok_or_else(|| {
             StartError::Setting(format!(
                 "other nodes cannot reach {listening}; name this node's address with --advertise"
             ))
         })?);
     }
     Ok(url(speaks_tls, &listening))
+}
+
+/// This machine's IPv4 address, unless it has several. With none, other nodes can only be on it.
+fn only_address() -> Option<IpAddr> {
+    let interfaces = nix::ifaddrs::getifaddrs().ok()?;
+    let own = interfaces.filter_map(|interface| Some(interface.address?.as_sockaddr_in()?.ip()));
+    match own.filter(|address| !address.is_loopback()).collect::<Vec<_>>()[..] {
+        [] => Some(Ipv4Addr::LOCALHOST.into()),
+        [only] => Some(only.into()),
+        _ => None,
+    }
 }
 
 /// This machine's address on its way to the database. Connecting a datagram socket sends nothing.

@@ -82,6 +82,13 @@ impl Namespace {
         self.0.changed().await.is_ok()
     }
 
+    /// Returns once it has been loaded or its driver is waiting to try again, and says whether it
+    /// has failed.
+    pub async fn first_load(&mut self) -> bool {
+        let phase = self.0.wait_for(|phase| !matches!(phase, Phase::Loading)).await;
+        phase.map_or(true, |phase| matches!(*phase, Phase::Failed(_)))
+    }
+
     pub async fn failed(mut self) -> Failure {
         while self.changed().await {}
         match &*self.0.borrow() {
@@ -115,15 +122,6 @@ impl Driver {
             thread,
             stop: stop.drop_guard(),
         })
-    }
-
-    /// Returns once the namespace has been loaded, or the driver is waiting to try again.
-    pub async fn first_load(&self, is_failure_final: bool) -> Result<(), Failure> {
-        let mut namespace = self.namespace();
-        let phase = namespace.0.wait_for(|phase| !matches!(phase, Phase::Loading)).await;
-        let has_ended =
-            phase.map_or(true, |it| is_failure_final && matches!(*it, Phase::Failed(_)));
-        if has_ended { Err(namespace.failed().await) } else { Ok(()) }
     }
 
     pub fn name(&self) -> &str {

@@ -25,7 +25,7 @@ use super::{
 use crate::{
     Config, Failure,
     catalog::NamespaceId,
-    cluster::Term,
+    cluster::{Cluster, Contact, Term},
     memory::Share,
     outage::{Outage, RETRY_PAUSE},
 };
@@ -104,11 +104,13 @@ impl Owner {
         self.phase.send_replace(last_phase);
     }
 
-    /// Says whether it has been told to stop.
+    /// Says whether it has been told to stop. It leaves it to the heartbeat to find a database that
+    /// is down, which a thousand drivers would flood.
     fn rest(&self, pause: Duration) -> bool {
-        let began = Instant::now();
-        while !self.stop.is_cancelled() && began.elapsed() < pause {
-            thread::park_timeout(pause.saturating_sub(began.elapsed()));
+        let (began, cluster) = (Instant::now(), self.surroundings.cluster.as_deref());
+        let is_cut_off = || matches!(cluster.map(Cluster::contact), Some(Contact::Lost(_)));
+        while !self.stop.is_cancelled() && (began.elapsed() < pause || is_cut_off()) {
+            thread::park_timeout(RETRY_PAUSE);
         }
         self.stop.is_cancelled()
     }

@@ -101,10 +101,10 @@ impl CommandWorker {
     }
 }
 
-/// A command that runs as the worker's user could otherwise read the token in `/proc`.
+/// A command that runs as the worker's user could otherwise read the token or the database's URL in `/proc`.
 fn hide_token() -> io::Result<()> {
     #[cfg(target_os = "linux")]
-    if env::var_os(variables::TOKEN).is_some() {
+    if [variables::TOKEN, variables::POSTGRES].iter().any(|name| env::var_os(name).is_some()) {
         rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)?;
     }
     Ok(())

@@ -24,8 +24,8 @@ use super::url::{PostgresUrl, place};
 
 /// How long a statement may take.
 pub(super) const PATIENCE: Duration = Duration::from_secs(10);
-/// For each host, unless the URL has a `connect_timeout`.
-const CONNECT_TIME: Duration = Duration::from_secs(5);
+/// A host gets this many times `connect_timeout`, for another address and for its greeting.
+const TIMEOUTS_PER_HOST: u32 = 3;
 
 pub(super) type Parameters<'a> = &'a [(&'a (dyn ToSql + Sync), Type)];
 
@@ -87,7 +87,9 @@ impl Connector {
         let (hosts, mut faults) = (&self.url.hosts, Vec::new());
         for index in (0..hosts.len()).cycle().skip(self.favourite.load(Relaxed)).take(hosts.len()) {
             let config = &hosts[index];
-            let patience = config.get_connect_timeout().copied().unwrap_or(CONNECT_TIME);
+            let patience = config
+                .get_connect_timeout()
+                .map_or(PATIENCE, |it| it.saturating_mul(TIMEOUTS_PER_HOST));
             let tried = timeout(patience, Connection::open(config, tls.clone())).await;
             match tried.unwrap_or_else(|_| Err(Fault::passing("it does not answer"))) {
                 Ok(connection) => {
@@ -160,7 +162,7 @@ impl Drop for Connection {
     fn drop(&mut self) {
         if let (true, Ok(runtime)) = (self.is_busy, tokio::runtime::Handle::try_current()) {
             let (token, tls) = (self.client.cancel_token(), self.tls.clone());
-            runtime.spawn(async move { timeout(CONNECT_TIME, token.cancel_query(tls)).await });
+            runtime.spawn(async move { timeout(PATIENCE, token.cancel_query(tls)).await });
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Connection URLs, as libpq, JDBC and hosted providers write them.
 
-use std::{env, fmt, path::PathBuf, str::FromStr, time::Duration};
+use std::{fmt, path::PathBuf, str::FromStr, time::Duration};
 
 use percent_encoding::percent_decode_str;
 use tokio_postgres::{
@@ -12,6 +12,9 @@ use super::tls::{Check, TlsOptions};
 
 const FORM: &str = "expected postgres://USER:PASSWORD@HOST:PORT/DATABASE, with any special \
                     characters in the password percent-encoded";
+const DEFAULT_PORT: u16 = 5432;
+/// For each of a host's addresses.
+const CONNECT_TIME: Duration = Duration::from_secs(2);
 const DEFAULT_SCHEMA: &str = "belfry";
 const DEFAULT_CONNECTIONS: usize = 9;
 const MAX_CONNECTIONS: usize = 1000;
@@ -42,26 +45,76 @@ impl FromStr for PostgresUrl {
         let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
         let (credentials, place) = place.rsplit_once('@').unwrap_or(("", place));
         let (hosts, database) = place.split_once('/').unwrap_or((place, ""));
+        if database.contains('=') {
+            return Err(format!("its options must follow a \"?\"; {FORM}"));
+        }
         let (tls, schema) = (TlsOptions::default(), DEFAULT_SCHEMA.into());
         let mut url = Self { hosts: Vec::new(), tls, schema, connections: DEFAULT_CONNECTIONS };
 
-        let mut others = Vec::new();
+        let (mut places, mut others) = (Places::new(hosts)?, Vec::new());
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
             let (name, value) = pair.split_once('=').ok_or(FORM)?;
-            if !url.take_option(name, &decode(value)?)? {
+            let value = decode(value)?;
+            if !places.take_option(name, &value) && !url.take_option(name, &value)? {
                 // The library would take it for the end of the credentials.
                 others.push(pair.replace('@', "%40"));
             }
         }
-        for host in hosts.split(',') {
-            let config = format!("postgres://{host}/{database}?{}", others.join("&")).parse();
-            let config = config.map_err(|error| match query.contains('@') {
-                true => FORM.into(),
+        let config = format!("postgres:///{database}?{}", others.join("&")).parse();
+        // What seems to be an option may be a part of the password.
+        let config =
+            config.map_err(|error| match query.contains('@') || query.contains("password") {
+                true => format!("it has an unknown or malformed option; {FORM}"),
                 false => super::connection::describe(&error),
             })?;
-            url.hosts.push(url.complete(config, credentials)?);
-        }
+        url.hosts = places.each_with(&url.complete(config, credentials)?)?;
         Ok(url)
+    }
+}
+
+/// The servers that a URL names. As in libpq, options replace what stands before the database.
+struct Places {
+    hosts: Vec<String>,
+    ports: Vec<String>,
+    addresses: Vec<String>,
+}
+
+impl Places {
+    fn new(text: &str) -> Result<Self, String> {
+        let split = |place: &str| {
+            let with_port = place.rsplit_once(':').filter(|_| !place.ends_with(']'));
+            let (host, port) = with_port.unwrap_or((place, ""));
+            Ok::<_, String>((decode(host.trim_matches(['[', ']']))?, port.to_owned()))
+        };
+        let (hosts, ports) = text.split(',').map(split).collect::<Result<_, _>>()?;
+        Ok(Self { hosts, ports, addresses: Vec::new() })
+    }
+
+    fn take_option(&mut self, name: &str, value: &str) -> bool {
+        let list = match name {
+            "host" => &mut self.hosts,
+            "port" => &mut self.ports,
+            "hostaddr" => &mut self.addresses,
+            _ => return false,
+        };
+        *list = value.split(',').map(String::from).collect();
+        true
+    }
+
+    fn each_with(&self, settings: &Config) -> Result<Vec<Config>, String> {
+        let one = |index: usize| {
+            let (mut config, address) = (settings.clone(), self.addresses.get(index));
+            let host = self.hosts.get(index).filter(|host| !host.is_empty()).or(address);
+            config.host(host.ok_or_else(|| format!("it names no host; {FORM}"))?);
+            if let Some(address) = address {
+                config.hostaddr(address.parse().map_err(|_| "hostaddr: expected an IP address")?);
+            }
+            let port = self.ports.get(index).or(self.ports.first()).filter(|port| !port.is_empty());
+            let port = port.map_or(Ok(DEFAULT_PORT), |port| port.parse());
+            config.port(port.map_err(|_| format!("its port is not a number; {FORM}"))?);
+            Ok(config)
+        };
+        (0..self.hosts.len().max(self.addresses.len())).map(one).collect()
     }
 }
 
@@ -75,7 +128,7 @@ impl PostgresUrl {
     pub fn first_host(&self) -> Option<(&str, u16)> {
         let config = self.hosts.first()?;
         let Host::Tcp(host) = config.get_hosts().first()? else { return None };
-        Some((host, *config.get_ports().first().unwrap_or(&5432)))
+        Some((host, *config.get_ports().first().unwrap_or(&DEFAULT_PORT)))
     }
 
     /// Says whether the option is one that the library does not know.
@@ -98,6 +151,8 @@ impl PostgresUrl {
                 "true" if self.tls.check == Check::IfOffered => {
                     self.tls.check = Check::AuthorityAndName;
                 }
+                "require" => self.tls.check = Check::Encrypted,
+                // To JDBC, that leaves it to `sslmode`.
                 "true" | "false" => {}
                 _ => return Err(expected("true or false")),
             },
@@ -115,17 +170,20 @@ impl PostgresUrl {
                 let number = value.parse().ok().filter(|n| (2..=MAX_CONNECTIONS).contains(n));
                 self.connections = number.ok_or_else(|| expected("a number from 2 to 1000"))?;
             }
-            // It asks for nothing to be kept in the session, and nothing ever is.
-            "pgbouncer" => {}
+            "target_session_attrs" | "targetServerType" => {
+                if !["any", "read-write", "primary", "master"].contains(&value) {
+                    return Err(expected("primary, since Belfry writes"));
+                }
+            }
+            "load_balance_hosts" if value != "disable" => return Err(expected("disable")),
+            // They ask for nothing to be kept in the session, and nothing ever is.
+            "pgbouncer" | "supa" => {}
             _ => return Ok(false),
         }
         Ok(true)
     }
 
     fn complete(&self, mut config: Config, credentials: &str) -> Result<Config, String> {
-        if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
-            return Err(format!("it names no host; {FORM}"));
-        }
         let (user, password) = credentials.split_once(':').unwrap_or((credentials, ""));
         if !user.is_empty() {
             config.user(decode(user)?);
@@ -133,15 +191,10 @@ impl PostgresUrl {
         if !password.is_empty() {
             config.password(percent_decode_str(password).collect::<Vec<u8>>());
         }
-        if let (None, Ok(password)) = (config.get_password(), env::var("PGPASSWORD")) {
-            config.password(password);
-        }
         if config.get_application_name().is_none() {
             config.application_name("belfry");
         }
-        if config.get_target_session_attrs() == TargetSessionAttrs::ReadOnly {
-            return Err("target_session_attrs: Belfry needs a server that it can write to".into());
-        }
+        config.connect_timeout(config.get_connect_timeout().copied().unwrap_or(CONNECT_TIME));
         config.target_session_attrs(TargetSessionAttrs::ReadWrite);
         config.keepalives_idle(config.get_keepalives_idle().min(KEEPALIVE));
         config.ssl_mode(match self.tls.effective_check() {
@@ -172,11 +225,11 @@ impl fmt::Debug for PostgresUrl {
 }
 
 pub(super) fn place(config: &Config) -> String {
-    let port = config.get_ports().first().unwrap_or(&5432);
+    let port = config.get_ports().first().unwrap_or(&DEFAULT_PORT);
     match config.get_hosts().first() {
         Some(Host::Tcp(name)) => format!("{name}:{port}"),
         Some(Host::Unix(folder)) => folder.display().to_string(),
-        None => format!("{:?}", config.get_hostaddrs()),
+        None => String::new(),
     }
 }
 
@@ -210,6 +263,21 @@ mod tests {
                 "a:5432/b",
                 Check::AuthorityAndName,
             ),
+            (
+                "postgres://u:p@localhost/b?host=/cloudsql/p:r:i",
+                "/cloudsql/p:r:i/b",
+                Check::IfOffered,
+            ),
+            (
+                "postgres://u:p@x/b?host=a,c&port=6432&ssl=require",
+                "a:6432,c:6432/b",
+                Check::Encrypted,
+            ),
+            (
+                "postgres://u:p@/b?hostaddr=::1&targetServerType=primary",
+                "::1:5432/b",
+                Check::IfOffered,
+            ),
             ("postgres://u:p@/b?host=/run/postgresql", "/run/postgresql/b", Check::IfOffered),
         ];
         for (text, shown, check) in cases {
@@ -235,6 +303,10 @@ mod tests {
             ("host=a password=hunter2", "expected postgres://"),
             ("mysql://u:hunter2@a/b", "expected postgres://"),
             ("postgres://u:a?hunter2=c@a/b", "percent-encoded"),
+            ("postgres://u@a/b;password=hunter2", "must follow"),
+            ("postgres://u@a/b?password=a&hunter2=c", "unknown or malformed"),
+            ("postgres://u:hunter2/x", "port"),
+            ("postgres://u:hunter2@a/b?target_session_attrs=standby", "primary"),
             ("postgres://u:hunter2@/b", "no host"),
             ("postgres://u:hunter2@a:port/b", "port"),
             ("postgres://u:hunter2@a/b?sslmode=strict", "verify-full"),
