@@ -22,7 +22,7 @@ async fn nodes_share_a_pooler_in_transaction_mode_and_take_over_through_it() {
     node.belfry("verify saved").await.success();
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 #[ignore = "needs PostgreSQL"]
 async fn its_tables_level_off() {
     let serve = ["serve", "--retention-bytes", "1MiB", "--retention-age", "10s"];

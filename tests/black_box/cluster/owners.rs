@@ -64,7 +64,7 @@ async fn a_rolling_restart_interrupts_no_running_command() {
 }
 
 /// Another owner takes the epoch, and the roster says nothing of it.
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 #[ignore = "needs PostgreSQL"]
 async fn a_deposed_owner_answers_no_read_and_renews_no_lease() {
     let cluster = Cluster::start(1).await;
@@ -140,7 +140,7 @@ async fn a_nodes_wall_clock_has_no_say_in_owners_or_fences() {
     assert!((first + 1..first + hour).contains(&fence(&ahead).await));
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 #[ignore = "needs PostgreSQL"]
 async fn a_namespace_that_is_deleted_through_any_node_leaves_nothing() {
     let cluster = Cluster::start(2).await;

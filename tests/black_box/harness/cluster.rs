@@ -7,7 +7,8 @@ use super::*;
 
 pub struct Cluster {
     pub nodes: Vec<Server>,
-    /// What each node reaches the database through.
+    /// What each node reaches the database through. They stand still while a test that has only
+    /// one thread waits for `database`.
     pub links: Vec<Proxy>,
     /// It has every node's address.
     pub client: Client,

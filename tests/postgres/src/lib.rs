@@ -29,6 +29,7 @@ pub struct Postgres {
     /// Where it listens.
     pub address: SocketAddr,
     process: Option<Child>,
+    stop_signal: Signal,
     folder: TempDir,
 }
 
@@ -48,7 +49,12 @@ impl Postgres {
             (1 + std::process::id() % 16_000, SERVERS.fetch_add(1, Ordering::Relaxed));
         let host = Ipv4Addr::from(127 << 24 | run << 10 | (1022 - server % 512));
         let address = TcpListener::bind((host, 0)).unwrap().local_addr().unwrap();
-        let server = Self { address, process: None, folder: tempfile::tempdir().unwrap() };
+        let server = Self {
+            address,
+            process: None,
+            stop_signal: Signal::QUIT,
+            folder: tempfile::tempdir().unwrap(),
+        };
         server.give_away("");
         server
     }
@@ -67,6 +73,7 @@ impl Postgres {
     /// A PgBouncer in front of this one, which passes two connections among all transactions.
     pub fn pooler(&self) -> Self {
         let mut pooler = Self::unstarted();
+        pooler.stop_signal = Signal::KILL;
         let (from, to) = (pooler.address, self.address);
         pooler.write("users", "\"postgres\" \"\"\n");
         let settings = format!(
@@ -111,8 +118,7 @@ impl Postgres {
     /// Like a crash, which also frees its shared memory.
     pub fn stop(&mut self) {
         if let Some(mut process) = self.process.take() {
-            // An older PgBouncer takes no special notice of the signal, and dies of it.
-            kill_process(Pid::from_child(&process), Signal::QUIT).unwrap();
+            kill_process(Pid::from_child(&process), self.stop_signal).unwrap();
             process.wait().unwrap();
         }
     }
